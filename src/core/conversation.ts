@@ -1,0 +1,24 @@
+/** One message of a request, reduced to what is the same in every API. */
+export interface Turn {
+  role: 'system' | 'user' | 'assistant' | 'tool';
+  /** All that the model reads as text, in order, tool calls and results included. No images or audio. */
+  texts: string[];
+  /** For an assistant turn: the start of its answer text, without reasoning or tool calls. */
+  answer?: string;
+  /** For an assistant turn: the id of its first tool call. */
+  toolCallId?: string;
+}
+
+/** What a request says of itself. It holds the prompt, so it is read at once and never stored. */
+export interface RequestFacts {
+  model: string | null;
+  stream: boolean;
+  /** The request asks the model to reason. */
+  reasoning: boolean;
+  /** Tool definitions count as a system turn. Empty when the body could not be read. */
+  turns: Turn[];
+  /** Whether a later request can extend this one: true for chat, false for embeddings. */
+  conversational: boolean;
+  /** The reply that this request continues, where the provider keeps the history. */
+  previousResponseId: string | null;
+}

@@ -1,0 +1,133 @@
+// The lines of the request log. docs/record.md explains each field; readers depend on these names.
+
+export const FORMAT_VERSION = 1;
+
+export const APIS = [
+  'openai.chat',
+  'openai.completions',
+  'openai.responses',
+  'openai.embeddings',
+  'openai.speech',
+  'openai.transcription',
+  'anthropic.messages',
+  'gemini.generate',
+  'ollama.chat',
+  'ollama.generate',
+  'bedrock.converse',
+  'bedrock.invoke',
+  'cohere.chat',
+  'other',
+] as const;
+export type Api = (typeof APIS)[number];
+
+export const OUTCOMES = [
+  'ok',
+  'upstream_error',
+  'truncated',
+  'unreachable',
+  'client_closed',
+  'aborted',
+  'rejected',
+  'shutdown',
+] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+export const STALL_KINDS = ['first_token', 'gap', 'trickle', 'total', 'client'] as const;
+export type StallKind = (typeof STALL_KINDS)[number];
+
+export type TaskSource = 'header' | 'trace' | 'inferred';
+export type TokenSource = 'reported' | 'estimated';
+
+export interface Stall {
+  kind: StallKind;
+  atMs: number;
+}
+
+interface Line<Type extends string> {
+  v: number;
+  type: Type;
+  /** ISO 8601, UTC. */
+  at: string;
+}
+
+/** One request. Every `…Ms` instant counts from `at`; what was not measured is null. */
+export interface RequestRecord extends Line<'request'> {
+  id: string;
+  traceId: string | null;
+  /** Null when no upstream matched the path. */
+  upstream: string | null;
+  method: string;
+  path: string;
+  api: Api;
+  model: string | null;
+  responseModel: string | null;
+  app: string | null;
+  task: string | null;
+  taskSource: TaskSource | null;
+  budget: string;
+  stream: boolean;
+  status: number | null;
+  outcome: Outcome;
+  error: string | null;
+  finishReason: string | null;
+  inFlight: number | null;
+  queueMs: number | null;
+  connectMs: number | null;
+  headersMs: number | null;
+  firstTokenMs: number | null;
+  firstContentMs: number | null;
+  lastTokenMs: number | null;
+  flushMs: number | null;
+  totalMs: number;
+  maxGapMs: number | null;
+  /** When the longest gap began. */
+  maxGapAtMs: number | null;
+  clientBlockedMs: number | null;
+  loopLagMs: number | null;
+  inputTokens: number | null;
+  outputTokens: number | null;
+  reasoningTokens: number | null;
+  cachedTokens: number | null;
+  tokenSource: TokenSource | null;
+  tokensPerSecond: number | null;
+  stalls: Stall[];
+}
+
+/** The record so far of a request that is still open. */
+export interface OpenRecord extends Omit<RequestRecord, 'outcome' | 'totalMs'> {
+  outcome: null;
+  totalMs: null;
+  ageMs: number;
+  /** Time since the last token, or null before the first. */
+  silentMs: number | null;
+  /** Judged from the text's length: an estimate. */
+  tokensSoFar: number;
+  /** The kinds that hold right now; `stalls` also keeps those it has recovered from. */
+  stalledNow: StallKind[];
+}
+
+/** Written at the moment a stall is flagged; `at` is that moment and `id` the request's. */
+export interface StallRecord extends Line<'stall'>, Stall {
+  id: string;
+  traceId: string | null;
+  model: string | null;
+  budget: string;
+}
+
+/** What the end user's client saw of request `id`. */
+export interface ClientRecord extends Line<'client'> {
+  id: string;
+  firstTokenMs: number | null;
+  totalMs: number | null;
+}
+
+/** A step that is not proxied, such as retrieval. */
+export interface StageRecord extends Line<'stage'> {
+  stage: string;
+  totalMs: number;
+  task: string | null;
+  app: string | null;
+  budget: string;
+}
+
+export type LogLine = RequestRecord | StallRecord | ClientRecord | StageRecord;

@@ -1,0 +1,110 @@
+// The config after loading: defaults filled in, durations in milliseconds, sizes in bytes.
+
+export const MEASURES = ['queue', 'firstToken', 'firstContent', 'maxGap', 'total', 'task'] as const;
+export type Measure = (typeof MEASURES)[number];
+
+export const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 } as const;
+export type Quantile = keyof typeof QUANTILES;
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export interface Upstream {
+  name: string;
+  url: string;
+  /** Starts with a slash and ends without one; empty for the upstream that takes the rest. */
+  prefix: string;
+  connectTimeoutMs: number;
+  maxConcurrent: number | null;
+  maxQueueWaitMs: number;
+  requestUsage: boolean;
+  websocket: boolean;
+}
+
+/**
+ * A budget's `stall` section as the user wrote it. An absent key takes its default and `false` turns it off.
+ * Defaults are not filled in, because only a written ceiling aborts or outranks the thinking allowance.
+ */
+export interface StallRules {
+  firstTokenMs?: number | false;
+  gapMs?: number | false;
+  thinkingMs?: number | false;
+  minTokensPerSecond?: number | false;
+  windowMs?: number | false;
+  totalMs?: number | false;
+  clientMs?: number | false;
+  action?: 'flag' | 'abort';
+}
+
+export const DEFAULT_STALL_RULES = {
+  firstTokenMs: 60_000,
+  gapMs: 30_000,
+  thinkingMs: 240_000,
+  minTokensPerSecond: 3,
+  windowMs: 20_000,
+  totalMs: 900_000,
+  clientMs: 30_000,
+  action: 'flag',
+} as const satisfies Required<StallRules>;
+
+export interface Objective {
+  measure: Measure;
+  quantile: Quantile;
+  limitMs: number;
+}
+
+export const MATCH_KEYS = ['model', 'app', 'upstream', 'api', 'stage'] as const;
+export type MatchKey = (typeof MATCH_KEYS)[number];
+
+export interface Budget {
+  name: string;
+  /** Globs, all of which must match. */
+  match: Partial<Record<MatchKey, string>>;
+  stall: StallRules;
+  objectives: Objective[];
+}
+
+export interface LabelLimits {
+  models: number;
+  apps: number;
+  stages: number;
+  labelSets: number;
+}
+
+export interface Settings {
+  listen: Address;
+  admin: Address;
+  adminToken: string | null;
+  drainMs: number;
+  log: { dir: string; maxBytes: number } | null;
+  upstreams: Upstream[];
+  budgets: Budget[];
+  tasks: { idleMs: number; infer: boolean };
+  limits: LabelLimits;
+}
+
+export const DEFAULT_LOG = { dir: '.tailspan', maxBytes: 1e9 } as const;
+
+export const DEFAULT_UPSTREAM: Omit<Upstream, 'url'> = {
+  name: 'default',
+  prefix: '',
+  connectTimeoutMs: 10_000,
+  maxConcurrent: null,
+  maxQueueWaitMs: 30_000,
+  requestUsage: false,
+  websocket: true,
+};
+
+export const DEFAULT_SETTINGS: Settings = {
+  listen: { host: '127.0.0.1', port: 4080 },
+  admin: { host: '127.0.0.1', port: 9464 },
+  adminToken: null,
+  drainMs: 600_000,
+  log: DEFAULT_LOG,
+  upstreams: [],
+  budgets: [],
+  tasks: { idleMs: 120_000, infer: true },
+  limits: { models: 100, apps: 20, stages: 50, labelSets: 300 },
+};

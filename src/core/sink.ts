@@ -1,0 +1,67 @@
+import type {
+  Api,
+  ClientRecord,
+  OpenRecord,
+  RequestRecord,
+  StageRecord,
+  StallKind,
+  StallRecord,
+} from './record.ts';
+import type { Budget } from './settings.ts';
+import type { Task } from './task.ts';
+
+/** The caller's W3C trace context. */
+export interface TraceParent {
+  traceId: string;
+  spanId: string;
+  flags: number;
+  state: string | null;
+}
+
+/** One request, as sinks see it. `model`, `stream` and `budget` settle once the request body has been read. */
+export interface Call {
+  readonly id: string;
+  readonly startedAtEpochMs: number;
+  readonly traceId: string;
+  readonly parent: TraceParent | null;
+  readonly upstream: string | null;
+  /** The upstream's scheme, host and port. */
+  readonly origin: string | null;
+  readonly api: Api;
+  readonly app: string | null;
+  readonly model: string | null;
+  readonly budget: Budget;
+  readonly stalledNow: readonly StallKind[];
+  ageMs(): number;
+  snapshot(): OpenRecord;
+}
+
+/** An output for telemetry. It must not block; what it throws is counted under its name and goes no further. */
+export interface Sink {
+  readonly name: string;
+  onOpen?(call: Call): void;
+  onFirstToken?(call: Call, firstTokenMs: number): void;
+  /** Runs between two tokens, so it has to be cheap. */
+  onGap?(call: Call, gapMs: number): void;
+  onStall?(stall: StallRecord, call: Call): void;
+  /** Exactly once for each `onOpen`. */
+  onRecord?(record: RequestRecord, call: Call): void;
+  onTask?(task: Task, budget: Budget): void;
+  onStage?(stage: StageRecord, budget: Budget): void;
+  onClient?(client: ClientRecord): void;
+  /** Sends what is still queued. */
+  close?(): Promise<void>;
+}
+
+/** All sinks behind one set of calls that never throw. */
+export type Telemetry = Required<Omit<Sink, 'name'>>;
+
+/** Why a part of a request or reply was forwarded without being measured. */
+export const UNMEASURED_REASONS = ['encoding', 'malformed', 'oversized', 'internal'] as const;
+export type UnmeasuredReason = (typeof UNMEASURED_REASONS)[number];
+
+/** Where a part of the proxy says that it lost telemetry. `cause` is our own text or an error code, never traffic. */
+export interface Losses {
+  dropped(sink: string, count: number, cause: string): void;
+  unmeasured(reason: UnmeasuredReason): void;
+}

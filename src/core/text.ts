@@ -1,0 +1,31 @@
+// Text from users and providers passes through here before it is stored or shown.
+
+/** Longest name kept in a record. Bedrock's model ARNs need about 150 characters. */
+const MAX_NAME_LENGTH = 256;
+
+/** Controls, line separators, direction overrides and unpaired surrogates. */
+const UNPRINTABLE = /[\p{Cc}\p{Cs}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Makes text harmless in a terminal or a label. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, '\ufffd');
+}
+
+/** A bounded name, or null if there is none. */
+export function nameOf(value: unknown): string | null {
+  if (typeof value !== 'string' || value === '') return null;
+  // A slice would keep the whole of a huge string alive; the copy does not.
+  return value.length > MAX_NAME_LENGTH ? Buffer.from(value.slice(0, MAX_NAME_LENGTH)).toString() : value;
+}
+
+/** A short code such as `overloaded_error`, or null for anything that could be a message. */
+export function codeOf(value: unknown): string | null {
+  const text = typeof value === 'number' ? String(value) : value;
+  return typeof text === 'string' && /^[\w.-]{1,64}$/.test(text) ? text : null;
+}
+
+/** The code of a thrown value. Never its message, which can quote a URL or a prompt. */
+export function errorCode(error: unknown): string {
+  if (!(error instanceof Error)) return 'unknown';
+  return ('code' in error && typeof error.code === 'string' ? codeOf(error.code) : null) ?? error.name;
+}
