@@ -1,0 +1,33 @@
+import { loadSettings } from '../config/load.ts';
+import { EXIT } from '../core/errors.ts';
+import { type Budget, MATCH_KEYS } from '../core/settings.ts';
+import { printable } from '../core/text.ts';
+
+/** Loads the file as `serve` would in this environment. A bad one throws, with every error in the message. */
+export async function validate(file: string): Promise<number> {
+  const { upstreams, budgets } = loadSettings({ config: file });
+  for (const [index, budget] of budgets.entries()) {
+    const earlier = budgets.slice(0, index).findIndex((other) => covers(other, budget));
+    if (earlier < 0) continue;
+    process.stderr.write(
+      `warning: budgets[${index}] is never used, since budgets[${earlier}] comes first and matches all that it does.\n`,
+    );
+  }
+  process.stdout.write(
+    `${printable(file)} is valid: ${count(upstreams, 'upstream')}, ${count(budgets, 'budget')}.\n`,
+  );
+  return EXIT.ok;
+}
+
+/** Errs towards no: it sees only globs that are absent, equal, or a stem and a star. */
+function covers({ match: wide }: Budget, { match: narrow }: Budget): boolean {
+  if ((wide.stage === undefined) !== (narrow.stage === undefined)) return false;
+  return MATCH_KEYS.every((key) => {
+    const [outer, inner] = [wide[key] ?? '*', narrow[key] ?? '*'];
+    return outer === inner || (outer.endsWith('*') && inner.startsWith(outer.slice(0, -1)));
+  });
+}
+
+function count(items: readonly unknown[], noun: string): string {
+  return `${items.length} ${noun}${items.length === 1 ? '' : 's'}`;
+}

@@ -1,0 +1,34 @@
+import { readFileSync, statSync } from 'node:fs';
+import { UserError } from '../core/errors.ts';
+import { errorCode, printable } from '../core/text.ts';
+
+/** A reload parses on the event loop, so a log passed by mistake must not get that far. */
+const MAX_CONFIG_BYTES = 1_000_000;
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'permission is denied',
+};
+
+/** A config file's text with plain line ends, whether it was saved as UTF-8 or UTF-16. */
+export function readText(file: string): string {
+  const refusal = (cause: string): UserError =>
+    new UserError(`cannot read the config ${printable(file)}: ${cause}.`);
+  let bytes: Buffer | null;
+  try {
+    bytes = statSync(file).size > MAX_CONFIG_BYTES ? null : readFileSync(file);
+  } catch (error) {
+    throw refusal(CAUSES[errorCode(error)] ?? errorCode(error));
+  }
+  if (bytes === null) throw refusal(`it is larger than ${MAX_CONFIG_BYTES / 1e6} MB`);
+  const text = new TextDecoder(encodingOf(bytes)).decode(bytes);
+  if (text.includes('\0')) throw refusal('it is not UTF-8 or UTF-16 text');
+  return text.replace(/\r+\n?/g, (ends) => (ends.endsWith('\n') ? '\n' : '\n'.repeat(ends.length)));
+}
+
+/** Without a BOM, UTF-16 shows in the zero byte of its first character, which in YAML is ASCII. */
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
+  return (first === 0xff && second === 0xfe) || second === 0 ? 'utf-16le' : 'utf-8';
+}
