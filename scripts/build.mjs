@@ -1,7 +1,8 @@
 // Compiles src/ into dist/. Prints only to stderr, so that `npm pack` and `demo` keep stdout.
 import { execFileSync } from 'node:child_process';
-import { chmodSync } from 'node:fs';
+import { chmodSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
@@ -9,3 +10,19 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.', '-
   stdio: ['ignore', 2, 2],
 });
 chmodSync('dist/cli/main.js', 0o755);
+
+// The live page, with the licence of everything that is bundled into it.
+const licences = (...packages) =>
+  packages.map((name) => `/*! ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`)}*/`).join('\n');
+
+await build({
+  entryPoints: ['page.tsx', 'page.css', 'index.html', 'icon.svg'].map((name) => `src/web/${name}`),
+  outdir: 'dist/web',
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: ['chrome111', 'firefox113', 'safari16.4'],
+  loader: { '.html': 'copy', '.svg': 'copy', '.woff2': 'file' },
+  assetNames: 'inter',
+  banner: { js: licences('uplot', 'preact'), css: licences('uplot', '@fontsource-variable/inter') },
+});

@@ -21,15 +21,25 @@ export function replyInPieces(context: Context, contentType: string, body: Async
   return context.body(stream, 200, { 'content-type': contentType });
 }
 
-export async function* jsonArray(items: Iterable<object>): AsyncGenerator<string> {
-  let piece = '[';
-  let count = 0;
-  for (const item of items) {
-    piece += (count === 0 ? '' : ',') + JSON.stringify(item);
-    if (++count % ITEMS_PER_TURN !== 0) continue;
-    yield piece;
-    piece = '';
+/** Hands out `items` a few at a time, each few in a turn of its own. */
+export async function* inTurns<Item>(items: readonly Item[]): AsyncGenerator<Item[]> {
+  for (let start = 0; start < items.length; start += ITEMS_PER_TURN) {
     await nextTurn();
+    yield items.slice(start, start + ITEMS_PER_TURN);
   }
-  yield `${piece}]`;
+}
+
+/** `describe` is called when an item's turn comes, and leaves the item out by returning null. */
+export async function* jsonArray<Item>(
+  items: readonly Item[],
+  describe: (item: Item) => object | null,
+): AsyncGenerator<string> {
+  let separator = '[';
+  for await (const few of inTurns(items)) {
+    const described = few.map(describe).filter((value) => value !== null);
+    if (described.length === 0) continue;
+    yield separator + JSON.stringify(described).slice(1, -1);
+    separator = ',';
+  }
+  yield separator === '[' ? '[]' : ']';
 }

@@ -17,9 +17,10 @@ export class Ring<Item> {
     this.#items[this.#added++ % this.#capacity] = item;
   }
 
-  /** A copy, oldest first. */
-  toArray(): Item[] {
+  /** A copy, oldest first, without the first `skipped` that were ever added. */
+  toArray(skipped = 0): Item[] {
     const oldest = this.#added % this.#capacity;
-    return this.#items.slice(oldest).concat(this.#items.slice(0, oldest));
+    const kept = this.#items.slice(oldest).concat(this.#items.slice(0, oldest));
+    return kept.slice(Math.max(0, skipped - (this.#added - kept.length)));
   }
 }

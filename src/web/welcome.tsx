@@ -1,0 +1,31 @@
+import type { JSX } from 'preact';
+import type { Overview } from './api.ts';
+import { formatName } from './words.ts';
+
+/** What to do when no request has come yet. */
+export function Welcome({ overview: { proxyUrl, upstreams } }: { overview: Overview }): JSX.Element {
+  // A proxy that listens on every address is reached by the same name as this page.
+  const origin = proxyUrl.replace(/\/\/(0\.0\.0\.0|\[::\])/, `//${location.hostname}`);
+  const curl = [
+    `curl -N ${origin}${upstreams[0]?.basePath ?? '/v1'}/chat/completions`,
+    '-H "Authorization: Bearer $OPENAI_API_KEY"',
+    '-H "Content-Type: application/json"',
+    `-d '{"model":"MODEL","stream":true,"messages":[{"role":"user","content":"Hello"}]}'`,
+  ].join(' \\\n  ');
+  return (
+    <section class="welcome" aria-labelledby="welcome-title">
+      <h2 id="welcome-title">Waiting for the first request</h2>
+      <p>
+        Set your app's base URL to the proxy. The Anthropic, Gemini and Ollama clients take it without /v1.
+      </p>
+      {upstreams.map(({ name, basePath }) => (
+        <pre key={name}>
+          {`OPENAI_BASE_URL=${origin}${basePath}`}
+          {upstreams.length > 1 && `  # ${formatName(name)}`}
+        </pre>
+      ))}
+      <p>Or send one now, with a model that your upstream serves:</p>
+      <pre>{curl}</pre>
+    </section>
+  );
+}
