@@ -20,24 +20,29 @@ const MAX_ERRORS_SHOWN = 100;
 export function readConfigFile(file: string, env: NodeJS.ProcessEnv, isUnused: IsUnused): ConfigFile {
   const source = readYaml(file);
   const schema = configSchema(env);
-  const tree = withoutExtensions(source.tree ?? {});
+  const tree = source.tree ?? {};
+  // Top-level `x-` keys hold anchors, as in a Compose file.
+  for (const key of Object.keys(tree)) if (key.startsWith('x-')) remove(tree, [key]);
   const refusals = schema.safeParse(tree).error?.issues.flatMap(refusalsOf) ?? [];
   // What is left without the refused values still shows its conflicts, so one run finds everything.
-  const config = schema.parse(refusals.reduce((rest, { path }) => without(rest, path), tree) ?? {});
+  for (const { path } of refusals) remove(tree, path);
+  const config = refusals.some(({ path }) => path.length === 0) ? {} : schema.parse(tree);
   const isRefused = (wanted: Path): boolean =>
     refusals.some(({ path, meant }) => startsWith(wanted, meant ? [...path.slice(0, -1), meant] : path));
 
-  const errors = [...refusals, ...findConflicts(config, isRefused)]
-    .filter(({ path, lacking }) => !(lacking && isUnused(path, config)))
-    .map((problem) => ({ ...problem, line: source.lineOf(problem.path) }))
-    .concat(source.repeatedKeys)
-    .sort((a, b) => a.line - b.line);
+  const errors = [...refusals, ...findConflicts(config, isRefused), ...source.repeatedKeys].filter(
+    ({ path, lacking }) => !(lacking && isUnused(path, config)),
+  );
   if (errors.length === 0) return config;
 
-  const lines = errors.slice(0, MAX_ERRORS_SHOWN).map(({ line, path, text }) => {
-    const sentence = text.endsWith('?') ? text : `${text}.`;
-    return [`${printable(file)}:${line}`, formatPath(path), sentence].filter(Boolean).join(': ');
-  });
+  const lines = errors
+    .slice(0, MAX_ERRORS_SHOWN)
+    .map((problem) => ({ ...problem, line: problem.line ?? source.lineOf(problem.path) }))
+    .sort((a, b) => a.line - b.line)
+    .map(({ line, path, text }) => {
+      const sentence = text.endsWith('?') ? text : `${text}.`;
+      return [`${printable(file)}:${line}`, formatPath(path), sentence].filter(Boolean).join(': ');
+    });
   if (errors.length > lines.length) lines.push(`… and ${errors.length - lines.length} more.`);
   if (errors.length > 1) lines.unshift(`the config has ${errors.length} errors:`);
   throw new UserError(lines.join('\n'));
@@ -56,16 +61,10 @@ function refusalsOf(issue: z.core.$ZodIssue): Refusal[] {
   return [{ path, text: message, lacking: issue.code === 'custom' && issue.params?.lacking === true }];
 }
 
-/** Top-level `x-` keys hold anchors, as in a Compose file. */
-function withoutExtensions(tree: unknown): unknown {
-  const extensions = Object.keys(tree ?? {}).filter((key) => key.startsWith('x-'));
-  return extensions.reduce((rest, key) => without(rest, [key]), tree);
-}
-
-/** A copy of `tree` that lacks the value at `path`. A list keeps its numbering. */
-function without(tree: unknown, [step, ...rest]: Path): unknown {
-  if (step === undefined || typeof tree !== 'object' || tree === null) return null;
-  if (Array.isArray(tree)) return tree.map((item, index) => (index === step ? without(item, rest) : item));
-  const kept = Object.entries(tree).filter(([key]) => key !== step || rest.length > 0);
-  return Object.fromEntries(kept.map(([key, value]) => [key, key === step ? without(value, rest) : value]));
+/** Takes the value at `path` out of `tree`. A list keeps its numbering. */
+function remove(tree: unknown, [step, ...rest]: Path): void {
+  if (step === undefined || typeof tree !== 'object' || tree === null) return;
+  if (rest.length > 0) remove(Reflect.get(tree, step), rest);
+  else if (Array.isArray(tree)) Reflect.set(tree, step, null);
+  else Reflect.deleteProperty(tree, step);
 }

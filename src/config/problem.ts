@@ -6,6 +6,8 @@ export type Path = readonly PropertyKey[];
 export interface Problem {
   path: Path;
   text: string;
+  /** Only where `path` alone does not tell it. */
+  line?: number;
   /** Nothing is wrong with what is written, but a value is lacking. It matters only if the value is used. */
   lacking?: boolean;
 }

@@ -11,7 +11,7 @@ const CAUSES: Record<string, string> = {
   EACCES: 'permission is denied',
 };
 
-/** A config file's text with plain line ends, whether it was saved as UTF-8 or UTF-16. */
+/** A config file's text with plain spaces and line ends, whether it was saved as UTF-8 or UTF-16. */
 export function readText(file: string): string {
   const refusal = (cause: string): UserError =>
     new UserError(`cannot read the config ${printable(file)}: ${cause}.`);
@@ -24,7 +24,8 @@ export function readText(file: string): string {
   if (bytes === null) throw refusal(`it is larger than ${MAX_CONFIG_BYTES / 1e6} MB`);
   const text = new TextDecoder(encodingOf(bytes)).decode(bytes);
   if (text.includes('\0')) throw refusal('it is not UTF-8 or UTF-16 text');
-  return text.replace(/\r+\n?/g, (ends) => (ends.endsWith('\n') ? '\n' : '\n'.repeat(ends.length)));
+  // Text copied from a web page is indented with no-break spaces.
+  return text.replace(/\r{0,2}\n|\r/g, '\n').replace(/[\u00a0\u202f]/g, ' ');
 }
 
 /** Without a BOM, UTF-16 shows in the zero byte of its first character, which in YAML is ASCII. */

@@ -19,7 +19,7 @@ import { readText } from './read-text.ts';
 /** A parsed file. Every scalar in `tree` is null or the text as typed, so a model named 4.10 keeps its zero. */
 export interface YamlSource {
   tree: unknown;
-  repeatedKeys: (Problem & { line: number })[];
+  repeatedKeys: Problem[];
   /** The line of a key, or of the closest thing above it that is written. */
   lineOf(path: Path): number;
 }
@@ -54,6 +54,8 @@ export function readYaml(file: string): YamlSource {
     ...errors,
     ...warnings.filter((warning) => isLocalTag(warning, text)),
   ]);
+  const fence = text.search(/^```/m);
+  if (fence >= 0) throw refusal(fence, 'not valid YAML: remove the Markdown code fence');
   if (fault) throw refusal(fault.pos[0], `not valid YAML: ${explain(fault)}`);
   const [document, second] = documents.filter(
     ({ contents }) => !(isScalar(contents) && contents.value === null),
