@@ -15,6 +15,8 @@ export interface RequestFacts {
   stream: boolean;
   /** The request asks the model to reason. */
   reasoning: boolean;
+  /** How many completions it asks for. One, when left out. */
+  choices?: number;
   /** Tool definitions count as a system turn. Empty when the body could not be read. */
   turns: Turn[];
   /** Whether a later request can extend this one: true for chat, false for embeddings. */

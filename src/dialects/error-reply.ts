@@ -1,0 +1,30 @@
+import { anthropicMessages } from './anthropic.ts';
+import type { Dialect, ProxyError } from './dialect.ts';
+import { geminiGenerate } from './gemini.ts';
+import { ollamaChat } from './ollama.ts';
+import { openaiChat } from './openai-chat.ts';
+import { dialectFor } from './registry.ts';
+
+/** Calls that we don't measure, but whose path tells which client is asking. */
+const NEIGHBOURS: readonly [RegExp, Dialect][] = [
+  [/\/v1\/messages\//, anthropicMessages],
+  [/\/v1beta\/(?!openai\/)|:(?:countTokens|embedContent|batchEmbedContents|predict)$/, geminiGenerate],
+  [/\/api\/(?:tags|show|embed|embeddings|ps|pull|version)$/, ollamaChat],
+];
+
+/** An error of the proxy's own, in the shape that the caller's client can show. */
+export function errorReply(
+  dialect: Dialect | null,
+  path: string,
+  error: ProxyError,
+): { headers: Record<string, string>; body: string } {
+  const shape =
+    dialect ??
+    dialectFor('POST', path) ??
+    NEIGHBOURS.find(([pattern]) => pattern.test(path))?.[1] ??
+    openaiChat;
+  return {
+    headers: { 'content-type': 'application/json', ...shape.errorHeaders?.(error) },
+    body: JSON.stringify(shape.errorBody(error)),
+  };
+}

@@ -1,0 +1,51 @@
+import type { Dialect } from './dialect.ts';
+import { chatTurns, toolCallsIn } from './openai-chat.ts';
+import { plainTurns } from './prompt.ts';
+import type { Reply } from './reply.ts';
+import { count, type Fields, fields } from './values.ts';
+
+const replies = {
+  body: 'sequence',
+  event: readLine,
+  whole: readLine,
+  errorBody: ({ message }) => ({ error: message }),
+} satisfies Partial<Dialect>;
+
+export const ollamaChat: Dialect = {
+  ...replies,
+  api: 'ollama.chat',
+  path: /\/api\/chat$/,
+  request: (body) => ({ stream: body.stream !== false, turns: chatTurns(body, nameOfCall) }),
+};
+
+export const ollamaGenerate: Dialect = {
+  ...replies,
+  api: 'ollama.generate',
+  path: /\/api\/generate$/,
+  request: (body) => ({
+    stream: body.stream !== false,
+    turns: plainTurns(body.system, body.prompt, body.suffix),
+    conversational: false,
+  }),
+};
+
+/** Not every version gives a call an id, and not every client sends it back. */
+function nameOfCall(call: Fields): unknown {
+  return fields(call.function).name;
+}
+
+function readLine(payload: Fields, reply: Reply): boolean {
+  const message = fields(payload.message);
+  reply.identify(null, payload.model);
+  reply.output('reasoning', message.thinking ?? payload.thinking);
+  reply.output('answer', message.content ?? payload.response);
+  for (const call of toolCallsIn(message)) {
+    reply.toolCall(nameOfCall(call), nameOfCall(call), fields(call.function).arguments);
+  }
+  if (payload.done === true) {
+    reply.usage({ inputTokens: count(payload.prompt_eval_count), outputTokens: count(payload.eval_count) });
+    reply.finish(payload.done_reason);
+    reply.terminal();
+  }
+  return 'done' in payload || 'message' in payload || 'response' in payload;
+}

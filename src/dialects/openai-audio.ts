@@ -1,0 +1,53 @@
+import type { Dialect } from './dialect.ts';
+import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
+import { readChoices } from './openai-chat.ts';
+import { plainTurns } from './prompt.ts';
+import { text } from './values.ts';
+
+export const openaiSpeech: Dialect = {
+  api: 'openai.speech',
+  path: /\/audio\/speech$/,
+  body: 'audio',
+  request: (body, path) => ({
+    model: openaiModel(body, path),
+    // Sound is sent as it is made, without being asked.
+    stream: body.stream !== false,
+    turns: plainTurns(body.instructions, body.input),
+    conversational: false,
+  }),
+  event(payload, reply) {
+    const type = text(payload.type);
+    if (type === 'speech.audio.delta') reply.output('audio', payload.audio);
+    readOpenaiUsage(payload.usage, reply);
+    if (type === 'speech.audio.done') reply.terminal();
+    return type.startsWith('speech.');
+  },
+  whole: (body, reply) => readOpenaiUsage(body.usage, reply),
+  errorBody: openaiErrorBody,
+};
+
+export const openaiTranscription: Dialect = {
+  api: 'openai.transcription',
+  path: /\/audio\/(?:transcriptions|translations)$/,
+  request: (body, path) => ({
+    model: openaiModel(body, path),
+    // A form has only text.
+    stream: body.stream === true || text(body.stream).toLowerCase() === 'true',
+    conversational: false,
+  }),
+  event(payload, reply) {
+    const type = text(payload.type);
+    // vLLM streams a transcript as chat chunks.
+    if (!type.startsWith('transcript')) return readChoices(payload, reply);
+    if (type.endsWith('.delta')) reply.output('answer', payload.delta ?? payload.text);
+    if (type === 'transcript.text.segment') reply.output('answer', payload.text);
+    readOpenaiUsage(payload.usage, reply);
+    if (type.endsWith('.done')) reply.terminal();
+    return true;
+  },
+  whole(body, reply) {
+    reply.output('answer', body.text);
+    readOpenaiUsage(body.usage, reply);
+  },
+  errorBody: openaiErrorBody,
+};

@@ -1,0 +1,56 @@
+// Traffic can hold any type anywhere. These give an empty value for the wrong one, so dialects need no checks.
+
+export type Fields = Readonly<Record<string, unknown>>;
+
+const NO_FIELDS: Fields = Object.freeze({});
+const NO_ITEMS: readonly unknown[] = Object.freeze([]);
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function fields(value: unknown): Fields {
+  return isFields(value) ? value : NO_FIELDS;
+}
+
+export function list(value: unknown): readonly unknown[] {
+  return Array.isArray(value) ? value : NO_ITEMS;
+}
+
+/** For members that hold either one item or a list of them. */
+export function oneOrMany(value: unknown): readonly unknown[] {
+  if (Array.isArray(value)) return value;
+  return value === undefined || value === null ? NO_ITEMS : [value];
+}
+
+export function text(value: unknown): string {
+  return typeof value === 'string' ? value : '';
+}
+
+/** Far above any real count, and low enough that sums stay exact. */
+const MAX_COUNT = 1e12;
+
+export function count(value: unknown): number | null {
+  return typeof value === 'number' && value >= 0 && value <= MAX_COUNT ? Math.abs(Math.round(value)) : null;
+}
+
+/** Null only when every part is. */
+export function sum(...parts: (number | null)[]): number | null {
+  return parts.reduce((total, part) => (part === null ? total : (total ?? 0) + part), null);
+}
+
+const MAX_FLATTENED_DEPTH = 32;
+
+/** The words of a structure, such as a tool's schema or arguments, roughly as a model reads them. */
+export function flatten(value: unknown, depth = 0): string {
+  if (typeof value === 'string') return value;
+  if (value === undefined || value === null || depth > MAX_FLATTENED_DEPTH) return '';
+  if (typeof value !== 'object') return String(value);
+  let words = '';
+  for (const item of list(value)) words += ` ${flatten(item, depth + 1)}`;
+  for (const [key, member] of Object.entries(fields(value))) {
+    // Clients move cache markers from one call to the next.
+    if (key !== 'cache_control' && key !== 'cachePoint') words += ` ${key} ${flatten(member, depth + 1)}`;
+  }
+  return words;
+}

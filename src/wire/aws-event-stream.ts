@@ -1,0 +1,137 @@
+// https://smithy.io/2.0/aws/amazon-eventstream.html
+import { StringDecoder } from 'node:string_decoder';
+import { crc32 } from 'node:zlib';
+import type { FrameListener, Framer } from './framer.ts';
+import { type JsonDocument, JsonReader, REPLY_BUDGET } from './json-reader.ts';
+
+const PRELUDE_BYTES = 12;
+const CHECKSUM_BYTES = 4;
+/** The format's own limit. */
+const MAX_HEADER_BYTES = 128 * 1024;
+const STRING_TYPE = 7;
+/** The size of a header's value by its type; null where two bytes of length come first. */
+const VALUE_BYTES = [0, 0, 1, 2, 4, 8, null, null, 8, 16];
+
+/** Bedrock's binary frames. A payload goes to the JSON reader as it arrives. */
+export class AwsEventStreamFramer implements Framer {
+  readonly #listener: FrameListener;
+  readonly #decoder = new StringDecoder();
+  readonly #json = new JsonReader(REPLY_BUDGET);
+  #part: 'prelude' | 'headers' | 'payload' | 'checksum' | 'lost' = 'prelude';
+  #missing = PRELUDE_BYTES;
+  /** The prelude or the headers so far, a character for each byte. */
+  #held = '';
+  #payloadBytes = 0;
+
+  constructor(listener: FrameListener) {
+    this.#listener = listener;
+  }
+
+  push(chunk: Buffer): void {
+    let at = 0;
+    while (this.#part !== 'lost') {
+      const end = Math.min(at + this.#missing, chunk.length);
+      if (this.#part === 'payload') this.#json.push(this.#decoder.write(chunk.subarray(at, end)));
+      else if (this.#part !== 'checksum') this.#held += chunk.toString('latin1', at, end);
+      this.#missing -= end - at;
+      at = end;
+      if (this.#missing > 0) return;
+      this.#nextPart();
+    }
+  }
+
+  end(): void {}
+
+  encodeFailure(json: string): Buffer | null {
+    if (this.#part !== 'prelude' || this.#held !== '') return null;
+    const headers = Buffer.concat([
+      encodeHeader(':message-type', 'exception'),
+      encodeHeader(':exception-type', 'modelStreamErrorException'),
+      encodeHeader(':content-type', 'application/json'),
+    ]);
+    const payload = Buffer.from(json);
+    const total = PRELUDE_BYTES + headers.length + payload.length + CHECKSUM_BYTES;
+    const prelude = withChecksum(uint32(total), uint32(headers.length));
+    return withChecksum(prelude, headers, payload);
+  }
+
+  #nextPart(): void {
+    if (this.#part === 'prelude') {
+      this.#readPrelude(Buffer.from(this.#held, 'latin1'));
+    } else if (this.#part === 'headers') {
+      this.#part = 'payload';
+      this.#missing = this.#payloadBytes;
+    } else if (this.#part === 'payload') {
+      this.#json.push(this.#decoder.end());
+      this.#part = 'checksum';
+      this.#missing = CHECKSUM_BYTES;
+    } else {
+      const headers = readHeaders(this.#held);
+      this.#part = 'prelude';
+      this.#missing = PRELUDE_BYTES;
+      this.#held = '';
+      this.#dispatch(headers, this.#json.take());
+    }
+  }
+
+  #readPrelude(prelude: Buffer): void {
+    const headerBytes = prelude.readUInt32BE(4);
+    this.#payloadBytes = prelude.readUInt32BE(0) - PRELUDE_BYTES - headerBytes - CHECKSUM_BYTES;
+    const intact = crc32(prelude.subarray(0, 8)) === prelude.readUInt32BE(8);
+    this.#part = intact && headerBytes <= MAX_HEADER_BYTES && this.#payloadBytes >= 0 ? 'headers' : 'lost';
+    this.#missing = headerBytes;
+    this.#held = '';
+    if (this.#part === 'lost') this.#listener.lost();
+  }
+
+  #dispatch(headers: Map<string, string>, document: JsonDocument): void {
+    const messageType = headers.get(':message-type');
+    const name = headers.get(':event-type') ?? '';
+    if (messageType === 'exception' || messageType === 'error') {
+      this.#listener.exception(headers.get(':exception-type') ?? headers.get(':error-code') ?? messageType);
+    } else {
+      this.#listener.payload(name === 'chunk' ? this.#unwrap(document) : document, name);
+    }
+  }
+
+  /** A `chunk` holds the model's own JSON in base64. */
+  #unwrap({ value, trimmed }: JsonDocument): JsonDocument {
+    const bytes = typeof value === 'object' && value !== null && 'bytes' in value ? value.bytes : null;
+    if (trimmed || typeof bytes !== 'string') return { value: undefined, trimmed };
+    this.#json.push(Buffer.from(bytes, 'base64').toString());
+    return this.#json.take();
+  }
+}
+
+/** The string headers. Others are stepped over. */
+function readHeaders(bytes: string): Map<string, string> {
+  const headers = new Map<string, string>();
+  let at = 0;
+  while (at < bytes.length) {
+    const typeAt = at + 1 + bytes.charCodeAt(at);
+    const type = bytes.charCodeAt(typeAt);
+    const fixed = VALUE_BYTES[type];
+    if (fixed === undefined) break;
+    const end = typeAt + 1 + (fixed ?? 2 + bytes.charCodeAt(typeAt + 1) * 256 + bytes.charCodeAt(typeAt + 2));
+    if (type === STRING_TYPE) headers.set(bytes.slice(at + 1, typeAt), bytes.slice(typeAt + 3, end));
+    at = end;
+  }
+  return headers;
+}
+
+/** For names and values under 256 bytes. */
+function encodeHeader(name: string, value: string): Buffer {
+  const code = String.fromCharCode;
+  return Buffer.from(code(name.length) + name + code(STRING_TYPE, 0, value.length) + value, 'latin1');
+}
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(value);
+  return bytes;
+}
+
+function withChecksum(...parts: Buffer[]): Buffer {
+  const bytes = Buffer.concat(parts);
+  return Buffer.concat([bytes, uint32(crc32(bytes))]);
+}

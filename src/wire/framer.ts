@@ -1,0 +1,24 @@
+import type { JsonDocument } from './json-reader.ts';
+
+/** Where a framer delivers what it finds. */
+export interface FrameListener {
+  /** One event. Its value is undefined if it was not JSON. `name` is '' where the framing gives none. */
+  payload(document: JsonDocument, name: string): void;
+  /** The `[DONE]` marker. */
+  done(): void;
+  /** An error that the framing itself carries. */
+  exception(type: string): void;
+  /** Bytes that belong to no event. */
+  junk(): void;
+  /** The next event cannot be found any more. */
+  lost(): void;
+}
+
+/** Cuts a stream into events, with the same result wherever its chunks were cut. */
+export interface Framer {
+  push(chunk: Buffer): void;
+  /** The body has ended cleanly. */
+  end(): void;
+  /** The bytes of one last, failing event, or null in the middle of another. */
+  encodeFailure(json: string, name: string | undefined): Buffer | null;
+}

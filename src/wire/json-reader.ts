@@ -1,0 +1,81 @@
+import { type JsonBudget, JsonBuilder } from './json-builder.ts';
+import { JsonScanner } from './json-scanner.ts';
+
+/** Up to here JSON.parse is the fastest way, and too quick to delay another stream. */
+const PARSE_AT_ONCE = 64 * 1024;
+
+export const REQUEST_BUDGET: JsonBudget = { values: 200_000, characters: 32 * 1024 * 1024 };
+export const REPLY_BUDGET: JsonBudget = { values: 20_000, characters: 1024 * 1024 };
+
+export interface JsonDocument {
+  /** Undefined when the text was not JSON. */
+  value: unknown;
+  /** Some of it was over the budget and is missing from `value`. */
+  trimmed: boolean;
+}
+
+/** Reads JSON documents of any size, one after another. Never throws. */
+export class JsonReader {
+  readonly #budget: JsonBudget;
+  #text = '';
+  #large: { builder: JsonBuilder; scanner: JsonScanner | null } | null = null;
+
+  constructor(budget: JsonBudget) {
+    this.#budget = budget;
+  }
+
+  /** The document so far while it is small, else null. */
+  get text(): string | null {
+    return this.#large ? null : this.#text;
+  }
+
+  push(piece: string): void {
+    this.#text += piece;
+    if (this.#large || this.#text.length > PARSE_AT_ONCE) this.#scan(false);
+  }
+
+  /** Ends the document, and is then ready for the next. */
+  take(): JsonDocument {
+    if (this.#large) return this.#takeScanned(true);
+    const text = this.#text;
+    this.#text = '';
+    try {
+      return { value: JSON.parse(text), trimmed: false };
+    } catch {
+      return { value: undefined, trimmed: false };
+    }
+  }
+
+  /** Like `take`, for a document that was cut short: the members that came whole. */
+  takePartial(): JsonDocument {
+    return this.#takeScanned(false);
+  }
+
+  discard(): void {
+    this.#text = '';
+    this.#large = null;
+  }
+
+  #takeScanned(whole: boolean): JsonDocument {
+    const builder = this.#scan(whole);
+    this.discard();
+    return { value: builder?.root, trimmed: builder?.trimmed ?? false };
+  }
+
+  /** Hands over the waiting text. Null once the document has proved malformed. */
+  #scan(last: boolean): JsonBuilder | null {
+    if (!this.#large) {
+      const builder = new JsonBuilder(this.#budget);
+      this.#large = { builder, scanner: new JsonScanner(builder) };
+    }
+    const large = this.#large;
+    try {
+      large.scanner?.push(this.#text);
+      if (last) large.scanner?.end();
+    } catch {
+      large.scanner = null;
+    }
+    this.#text = '';
+    return large.scanner && large.builder;
+  }
+}
