@@ -1,0 +1,252 @@
+# promtool test rules config/alerts.test.yml
+# One sample a minute, the slowest scrape that the rules are meant for. A check with no exp_alerts is for silence.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: the first stall, over between two scrapes
+    interval: 1m
+    input_series:
+      - { series: 'process_start_time_seconds{job="llm",instance="a"}', values: '0x30' }
+      - { series: 'tailspan_stalls_total{job="llm",instance="a",budget="chat",kind="gap"}', values: '0x9 1x20' }
+      - { series: 'tailspan_stalled_streams{job="llm",instance="a",kind="gap"}', values: '0x30' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 9m }
+      - alertname: TailspanStreamStalled
+        eval_time: 10m
+        exp_alerts: &one-stall
+          - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap }
+            exp_annotations:
+              summary: 1 gap stall(s) in budget chat in the last 5m
+              dashboard: /d/tailspan-stalls?var-budget=chat
+              runbook: docs/alerts.md#tailspanstreamstalled
+      - { alertname: TailspanStreamStalled, eval_time: 16m }
+
+  - name: a stall before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'process_start_time_seconds{job="llm",instance="a"}', values: '_x10 570x20' }
+      - { series: 'tailspan_stalls_total{job="llm",instance="a",budget="chat",kind="gap"}', values: '_x10 1x20' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 10m, exp_alerts: *one-stall }
+      - { alertname: TailspanStreamStalled, eval_time: 16m }
+
+  - name: a restart and a stall between two scrapes, which leave the counter as it was
+    interval: 1m
+    input_series:
+      - { series: 'process_start_time_seconds{job="llm",instance="a"}', values: '0x9 570x20' }
+      - { series: 'tailspan_stalls_total{job="llm",instance="a",budget="chat",kind="gap"}', values: '1x30' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 9m }
+      - { alertname: TailspanStreamStalled, eval_time: 10m, exp_alerts: *one-stall }
+
+  - name: old stalls are no news to a Prometheus that has just arrived, nor after a restart
+    interval: 1m
+    input_series:
+      - { series: 'process_start_time_seconds{job="llm",instance="a"}', values: '_x10 0x4 870x10' }
+      - { series: 'tailspan_stalls_total{job="llm",instance="a",budget="chat",kind="gap"}', values: '_x10 7x4 0x10' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 11m }
+      - { alertname: TailspanStreamStalled, eval_time: 16m }
+
+  - name: a stream that stays stalled
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_stalls_total{job="llm",instance="a",budget="chat",kind="gap"}', values: '0x9 1x30' }
+      - { series: 'tailspan_stalled_streams{job="llm",instance="a",kind="gap"}', values: '0x9 1x19 0x10' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 10m, exp_alerts: *one-stall }
+      - alertname: TailspanStreamStalled
+        eval_time: 29m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, kind: gap }
+            exp_annotations:
+              summary: 1 open stream(s) still in a gap stall
+              dashboard: /d/tailspan-stalls
+              runbook: docs/alerts.md#tailspanstreamstalled
+      - { alertname: TailspanStreamStalled, eval_time: 30m }
+
+  - name: one of two replicas misses a p95, and then recovers
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_objective_seconds{job="llm",instance="a",budget="chat",measure="total",percentile="0.95"}', values: '8x60' }
+      - { series: 'tailspan_objective_seconds{job="llm",instance="b",budget="chat",measure="total",percentile="0.95"}', values: '8x60' }
+      - { series: 'tailspan_objective_samples_total{job="llm",instance="a",budget="chat",measure="total",percentile="0.95",result="within"}', values: '0+6x60' }
+      - { series: 'tailspan_objective_samples_total{job="llm",instance="b",budget="chat",measure="total",percentile="0.95",result="over"}', values: '0+4x30 120x29' }
+    alert_rule_test:
+      - alertname: TailspanObjectiveFastBurn
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: llm, budget: chat, measure: total, percentile: '0.95' }
+            exp_annotations:
+              summary: 40% of total samples in budget chat were over the 0.95 objective in the last 15m, more than 5 times its allowance
+              dashboard: /d/tailspan?var-budget=chat&var-percentile=0.95
+              runbook: docs/alerts.md#tailspanobjectivefastburn
+      - { alertname: TailspanObjectiveFastBurn, eval_time: 34m }
+      - { alertname: TailspanObjectiveSlowBurn, eval_time: 46m }
+
+  - name: each percentile has its own allowance, so 3% over misses a p99 and 40% meets a p50
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_objective_seconds{job="llm",budget="chat",measure="total",percentile="0.5"}', values: '2x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.5",result="within"}', values: '0+60x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.5",result="over"}', values: '0+40x70' }
+      - { series: 'tailspan_objective_seconds{job="llm",budget="chat",measure="total",percentile="0.95"}', values: '8x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.95",result="within"}', values: '0+95x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.95",result="over"}', values: '0+5x70' }
+      - { series: 'tailspan_objective_seconds{job="llm",budget="chat",measure="total",percentile="0.99"}', values: '9x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.99",result="within"}', values: '0+97x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.99",result="over"}', values: '0+3x70' }
+    alert_rule_test:
+      - { alertname: TailspanObjectiveFastBurn, eval_time: 70m }
+      - alertname: TailspanObjectiveSlowBurn
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, budget: chat, measure: total, percentile: '0.99' }
+            exp_annotations:
+              summary: 3% of total samples in budget chat were over the 0.99 objective in the last 1h, more than 1.25 times its allowance
+              dashboard: /d/tailspan?var-budget=chat&var-percentile=0.99
+              runbook: docs/alerts.md#tailspanobjectiveslowburn
+
+  - name: few samples prove nothing, whether all 15 are over or 6 of 66
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_objective_seconds{job="llm",budget="rare",measure="task",percentile="0.95"}', values: '8x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="rare",measure="task",percentile="0.95",result="over"}', values: '0x55 1+1x14' }
+      - { series: 'tailspan_objective_seconds{job="llm",budget="chat",measure="total",percentile="0.95"}', values: '8x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.95",result="within"}', values: '0+1x70' }
+      - { series: 'tailspan_objective_samples_total{job="llm",budget="chat",measure="total",percentile="0.95",result="over"}', values: '0+0.1x70' }
+    alert_rule_test:
+      - { alertname: TailspanObjectiveFastBurn, eval_time: 70m }
+      - { alertname: TailspanObjectiveSlowBurn, eval_time: 70m }
+
+  - name: failures of each sort
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_upstream_requests_total{job="llm",instance="a",upstream="gpu",outcome="ok"}', values: '0+80x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",instance="a",upstream="gpu",outcome="upstream_error"}', values: '0+4x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",instance="b",upstream="gpu",outcome="unreachable"}', values: '0+4x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",instance="b",upstream="gpu",outcome="truncated"}', values: '0+2x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",instance="b",upstream="gpu",outcome="rejected"}', values: '0+10x20' }
+    alert_rule_test:
+      - alertname: TailspanUpstreamErrors
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: 8% of calls to upstream gpu got an error or no reply in the last 10m
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanupstreamerrors
+      - alertname: TailspanStreamsTruncated
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: 2% of calls to upstream gpu were cut short in the last 10m
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanstreamstruncated
+      - alertname: TailspanRequestsRejected
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: 10% of calls to upstream gpu were turned away by the queue in the last 10m
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanrequestsrejected
+
+  - name: lone failures on a quiet upstream, a small share on a busy one, and clients that hang up
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="upstream_error"}', values: '0x9 1x10' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="truncated"}', values: '0x9 1x10' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="rejected"}', values: '0x9 1x10' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="ok"}', values: '0+700x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="client_closed"}', values: '0+300x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="upstream_error"}', values: '0+20x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="truncated"}', values: '0+5x20' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="rejected"}', values: '0+5x20' }
+    alert_rule_test:
+      - { alertname: TailspanUpstreamErrors, eval_time: 15m }
+      - { alertname: TailspanStreamsTruncated, eval_time: 15m }
+      - { alertname: TailspanRequestsRejected, eval_time: 15m }
+
+  - name: a burst that the queue absorbs, then a queue that stays
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_queue_depth{job="llm",instance="a",upstream="gpu"}', values: '9x8 0 4x15' }
+      - { series: 'tailspan_queue_depth{job="llm",instance="b",upstream="gpu"}', values: '0x9 3x15' }
+    alert_rule_test:
+      - { alertname: TailspanQueueSaturated, eval_time: 12m }
+      - alertname: TailspanQueueSaturated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: 7 request(s) are waiting for upstream gpu, whose queue has not been seen empty for 10m
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanqueuesaturated
+
+  - name: one lost batch, then steady losses
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_dropped_total{job="llm",instance="a",sink="spans"}', values: '0x4 50x14 60+10x15' }
+    alert_rule_test:
+      - { alertname: TailspanTelemetryDropped, eval_time: 8m }
+      - { alertname: TailspanTelemetryDropped, eval_time: 11m }
+      - alertname: TailspanTelemetryDropped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, sink: spans }
+            exp_annotations:
+              summary: 'The spans sink keeps dropping telemetry: about 50 item(s) in the last 5m'
+              dashboard: /d/tailspan
+              runbook: docs/alerts.md#tailspantelemetrydropped
+
+  - name: a restart, then a proxy that stays down, beside a target that is not ours
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pods",instance="a"}', values: '1x4 0 1x3 0x30' }
+      - { series: 'tailspan_stalled_streams{job="pods",instance="a",kind="gap"}', values: '0x4 stale 0x3 stale' }
+      - { series: 'up{job="pods",instance="database"}', values: '0x40' }
+    alert_rule_test:
+      - { alertname: TailspanProxyDown, eval_time: 5m }
+      - alertname: TailspanProxyDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pods, instance: a }
+            exp_annotations: &a-is-down
+              summary: Proxy a has not answered a scrape for 2m
+              dashboard: /d/tailspan
+              runbook: docs/alerts.md#tailspanproxydown
+      - { alertname: TailspanProxiesGone, eval_time: 40m }
+
+  - name: a proxy that never came up
+    interval: 1m
+    input_series:
+      - { series: 'up{job="tailspan",instance="a"}', values: '0x5' }
+    alert_rule_test:
+      - alertname: TailspanProxyDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: tailspan, instance: a }
+            exp_annotations: *a-is-down
+
+  - name: one replica is scaled away, and later the last
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pods",instance="a"}', values: '1x4 stale' }
+      - { series: 'tailspan_stalled_streams{job="pods",instance="a",kind="gap"}', values: '0x4 stale' }
+      - { series: 'up{job="pods",instance="b"}', values: '1x19 stale' }
+      - { series: 'tailspan_stalled_streams{job="pods",instance="b",kind="gap"}', values: '0x19 stale' }
+      - { series: 'up{job="pods",instance="database"}', values: '1x30' }
+    alert_rule_test:
+      - { alertname: TailspanProxyDown, eval_time: 15m }
+      - { alertname: TailspanProxiesGone, eval_time: 15m }
+      - alertname: TailspanProxiesGone
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pods }
+            exp_annotations:
+              summary: Job pods has had no proxy to scrape for 2m; it had 2 in the last 1h
+              dashboard: /d/tailspan
+              runbook: docs/alerts.md#tailspanproxiesgone

@@ -1,0 +1,144 @@
+# Made by `npm run generate` from src/mixin/rules.ts. Runbooks: docs/alerts.md.
+groups:
+  - name: tailspan
+    rules:
+      - record: objective:tailspan_allowance:ratio
+        expr: |-
+          0.50 * group by (job, budget, measure, percentile) (tailspan_objective_seconds{percentile="0.5"})
+          or 0.05 * group by (job, budget, measure, percentile) (tailspan_objective_seconds{percentile="0.95"})
+          or 0.01 * group by (job, budget, measure, percentile) (tailspan_objective_seconds{percentile="0.99"})
+      - record: objective:tailspan_samples:increase5m
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total[5m]))
+      - record: objective:tailspan_samples_over:increase5m
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total{result="over"}[5m]))
+      - record: objective:tailspan_samples:increase15m
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total[15m]))
+      - record: objective:tailspan_samples_over:increase15m
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total{result="over"}[15m]))
+      - record: objective:tailspan_samples:increase1h
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total[1h]))
+      - record: objective:tailspan_samples_over:increase1h
+        expr: sum by (job, budget, measure, percentile) (increase(tailspan_objective_samples_total{result="over"}[1h]))
+      - alert: TailspanStreamStalled
+        expr: |-
+          sum by (job, budget, kind) (
+            # All stalls of a young process are recent, even those before its first scrape.
+            (tailspan_stalls_total > 0 and on (job, instance) (time() - process_start_time_seconds < 300))
+            or round(increase(tailspan_stalls_total[5m])) > 0
+          )
+          # A stream that stays stalled keeps the alert firing.
+          or on (job, kind) sum by (job, kind) (tailspan_stalled_streams) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ if $labels.budget }}{{ $value | printf "%.0f" }} {{ $labels.kind }} stall(s) in budget {{ $labels.budget }} in the last 5m{{ else }}{{ $value | printf "%.0f" }} open stream(s) still in a {{ $labels.kind }} stall{{ end }}'
+          dashboard: /d/tailspan-stalls{{ if $labels.budget }}?var-budget={{ $labels.budget | urlquery }}{{ end }}
+          runbook: docs/alerts.md#tailspanstreamstalled
+      - alert: TailspanObjectiveFastBurn
+        expr: |-
+          objective:tailspan_samples_over:increase15m / objective:tailspan_samples:increase15m > 5 * objective:tailspan_allowance:ratio
+          and objective:tailspan_samples_over:increase5m / objective:tailspan_samples:increase5m > 5 * objective:tailspan_allowance:ratio
+          # Enough samples, and three standard deviations more of them over than chance would give.
+          and objective:tailspan_samples:increase15m >= 20
+          and objective:tailspan_samples_over:increase15m >= 5
+          and objective:tailspan_samples_over:increase15m > objective:tailspan_samples:increase15m * objective:tailspan_allowance:ratio
+            + 3 * sqrt(objective:tailspan_samples:increase15m * objective:tailspan_allowance:ratio * (1 - objective:tailspan_allowance:ratio))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last 15m, more than 5 times its allowance"
+          dashboard: /d/tailspan?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}
+          runbook: docs/alerts.md#tailspanobjectivefastburn
+      - alert: TailspanObjectiveSlowBurn
+        expr: |-
+          objective:tailspan_samples_over:increase1h / objective:tailspan_samples:increase1h > 1.25 * objective:tailspan_allowance:ratio
+          and objective:tailspan_samples_over:increase15m / objective:tailspan_samples:increase15m > 1.25 * objective:tailspan_allowance:ratio
+          # Enough samples, and three standard deviations more of them over than chance would give.
+          and objective:tailspan_samples:increase1h >= 20
+          and objective:tailspan_samples_over:increase1h >= 5
+          and objective:tailspan_samples_over:increase1h > objective:tailspan_samples:increase1h * objective:tailspan_allowance:ratio
+            + 3 * sqrt(objective:tailspan_samples:increase1h * objective:tailspan_allowance:ratio * (1 - objective:tailspan_allowance:ratio))
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last 1h, more than 1.25 times its allowance"
+          dashboard: /d/tailspan?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}
+          runbook: docs/alerts.md#tailspanobjectiveslowburn
+      - alert: TailspanUpstreamErrors
+        expr: |-
+          (sum by (job, upstream) (increase(tailspan_upstream_requests_total{outcome=~"upstream_error|unreachable"}[10m])) >= 5)
+          / sum by (job, upstream) (increase(tailspan_upstream_requests_total[10m])) > 0.05
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} got an error or no reply in the last 10m"
+          dashboard: /d/tailspan?var-upstream={{ $labels.upstream | urlquery }}
+          runbook: docs/alerts.md#tailspanupstreamerrors
+      - alert: TailspanStreamsTruncated
+        expr: |-
+          (sum by (job, upstream) (increase(tailspan_upstream_requests_total{outcome=~"truncated"}[10m])) >= 3)
+          / sum by (job, upstream) (increase(tailspan_upstream_requests_total[10m])) > 0.01
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were cut short in the last 10m"
+          dashboard: /d/tailspan?var-upstream={{ $labels.upstream | urlquery }}
+          runbook: docs/alerts.md#tailspanstreamstruncated
+      - alert: TailspanRequestsRejected
+        expr: |-
+          (sum by (job, upstream) (increase(tailspan_upstream_requests_total{outcome=~"rejected"}[10m])) >= 3)
+          / sum by (job, upstream) (increase(tailspan_upstream_requests_total[10m])) > 0.01
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were turned away by the queue in the last 10m"
+          dashboard: /d/tailspan?var-upstream={{ $labels.upstream | urlquery }}
+          runbook: docs/alerts.md#tailspanrequestsrejected
+      - alert: TailspanQueueSaturated
+        expr: sum by (job, upstream) (tailspan_queue_depth) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} request(s) are waiting for upstream {{ $labels.upstream }}, whose queue has not been seen empty for 10m'
+          dashboard: /d/tailspan?var-upstream={{ $labels.upstream | urlquery }}
+          runbook: docs/alerts.md#tailspanqueuesaturated
+      - alert: TailspanTelemetryDropped
+        expr: sum by (job, sink) (increase(tailspan_dropped_total[5m])) > 0
+        for: 6m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The {{ $labels.sink }} sink keeps dropping telemetry: about {{ $value | printf "%.0f" }} item(s) in the last 5m'
+          dashboard: /d/tailspan
+          runbook: docs/alerts.md#tailspantelemetrydropped
+      - alert: TailspanProxyDown
+        expr: |-
+          up{job="tailspan"} == 0
+          # Under any other job name, a target is known by the metrics it served.
+          or (up == 0 and on (job, instance) last_over_time(tailspan_stalled_streams{kind="gap"}[1d]))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Proxy {{ $labels.instance }} has not answered a scrape for 2m
+          dashboard: /d/tailspan
+          runbook: docs/alerts.md#tailspanproxydown
+      - alert: TailspanProxiesGone
+        expr: |-
+          count by (job) (last_over_time(tailspan_stalled_streams{kind="gap"}[1h]))
+          unless on (job) tailspan_stalled_streams{kind="gap"}
+          # A target that is still listed is down, not gone.
+          unless on (job) (up and on (job, instance) last_over_time(tailspan_stalled_streams{kind="gap"}[1h]))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Job {{ $labels.job }} has had no proxy to scrape for 2m; it had {{ $value | printf "%.0f" }} in the last 1h
+          dashboard: /d/tailspan
+          runbook: docs/alerts.md#tailspanproxiesgone

@@ -1,0 +1,122 @@
+// Turns short panel descriptions into Grafana's JSON, filling in what the SDK leaves out.
+import * as common from '@grafana/grafana-foundation-sdk/common';
+import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
+import * as heatmap from '@grafana/grafana-foundation-sdk/heatmap';
+import * as prometheus from '@grafana/grafana-foundation-sdk/prometheus';
+import * as stat from '@grafana/grafana-foundation-sdk/stat';
+import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
+
+export const PROMETHEUS = { type: 'prometheus', uid: '$datasource' };
+export const NOT_SCRAPED = 'No tailspan found';
+
+export interface Query {
+  expr: string;
+  legend: string;
+  /** Grafana fetches exemplars once for each metric in a panel, so one query asks for them. */
+  exemplars?: boolean;
+  /** Drawn as a dashed red line. */
+  limit?: boolean;
+}
+
+interface PanelSpec {
+  title: string;
+  description: string;
+  unit: 's' | 'short' | 'percentunit' | 'bytes' | 'reqps' | 'suffix:×' | 'suffix: tokens/s';
+  /** Shown in place of "No data". An unmeasured latency is never drawn as 0. */
+  whenEmpty: string;
+  /** Of Grafana's 24 columns. */
+  width?: number;
+}
+
+export interface Panel {
+  id(id: number): Panel;
+  build(): dashboard.Panel;
+}
+
+const refIdAt = (index: number): string => String.fromCharCode('A'.charCodeAt(0) + index);
+
+function described<Builder extends stat.PanelBuilder | timeseries.PanelBuilder | heatmap.PanelBuilder>(
+  builder: Builder,
+  spec: PanelSpec,
+): Builder {
+  builder
+    .title(spec.title)
+    .description(spec.description)
+    .datasource(PROMETHEUS)
+    .unit(spec.unit)
+    .noValue(spec.whenEmpty)
+    .span(spec.width ?? 8)
+    .height(8);
+  return builder;
+}
+
+/**
+ * Grafana makes `$__rate_interval` at least four times a query's minimum step. Left unset, that is the data
+ * source's scrape interval, whose default of 15 s leaves every rate empty when the real one is a minute.
+ */
+function rangeQuery(query: Query, index: number): prometheus.DataqueryBuilder {
+  return new prometheus.DataqueryBuilder()
+    .refId(refIdAt(index))
+    .expr(query.expr)
+    .legendFormat(query.legend)
+    .exemplar(query.exemplars ?? false)
+    .interval('$step')
+    .range();
+}
+
+/** One figure, as of the end of the time range. It turns red at `redAt`. */
+export function figure(spec: PanelSpec & { expr: string; redAt?: number; link?: string }): Panel {
+  const steps =
+    spec.redAt === undefined
+      ? [{ value: null, color: 'text' }]
+      : [
+          { value: null, color: 'green' },
+          { value: spec.redAt, color: 'red' },
+        ];
+  const panel = described(new stat.PanelBuilder(), { width: 4, ...spec })
+    .height(4)
+    .withTarget(new prometheus.DataqueryBuilder().refId('A').expr(spec.expr).instant())
+    .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']))
+    .graphMode(common.BigValueGraphMode.None)
+    .thresholds(new dashboard.ThresholdsConfigBuilder().mode(dashboard.ThresholdsMode.Absolute).steps(steps));
+  if (spec.link === undefined) return panel;
+  return panel.dataLinks([new dashboard.DashboardLinkBuilder('Details').url(spec.link)]);
+}
+
+export function graph(spec: PanelSpec & { queries: Query[] }): Panel {
+  const panel = described(new timeseries.PanelBuilder(), spec)
+    .targets(spec.queries.map(rangeQuery))
+    .min(0)
+    .tooltip(
+      new common.VizTooltipOptionsBuilder()
+        .mode(common.TooltipDisplayMode.Multi)
+        .sort(common.SortOrder.Descending),
+    )
+    .legend(
+      new common.VizLegendOptionsBuilder()
+        .showLegend(true)
+        .displayMode(common.LegendDisplayMode.List)
+        .placement(common.LegendPlacement.Bottom),
+    );
+  for (const [index, query] of spec.queries.entries()) {
+    if (!query.limit) continue;
+    panel.overrideByQuery(refIdAt(index), [
+      { id: 'custom.lineStyle', value: { fill: 'dash', dash: [10, 10] } },
+      { id: 'custom.showPoints', value: 'never' },
+      { id: 'color', value: { mode: 'fixed', fixedColor: 'red' } },
+    ]);
+  }
+  return panel;
+}
+
+/** `expr` gives a rate for each `le` of a latency histogram. */
+export function latencyHeatmap(spec: Omit<PanelSpec, 'unit'> & { expr: string }): Panel {
+  const query = rangeQuery({ expr: spec.expr, legend: '{{le}}', exemplars: true }, 0);
+  return described(new heatmap.PanelBuilder(), { ...spec, unit: 'reqps' })
+    .withTarget(query.format(prometheus.PromQueryFormat.Heatmap))
+    .calculate(false)
+    .cellGap(0)
+    .cellValues(new heatmap.CellValuesBuilder().unit('reqps'))
+    .tooltip(new heatmap.HeatmapTooltipBuilder().mode(common.TooltipDisplayMode.Single))
+    .yAxis(new heatmap.YAxisConfigBuilder().unit('s'));
+}
