@@ -1,0 +1,132 @@
+// No container is started here: the stack's files go through the programs that can check them without an engine.
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, posix } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { describeWith, ROOT } from '../support/needs.ts';
+import { runProcess, tempDir } from '../support/processes.ts';
+
+const read = (path) => readFileSync(join(ROOT, path), 'utf8');
+
+async function servicesWith(env) {
+  const args = ['--env-file', '/dev/null', 'config', '--format', 'json'];
+  const { code, stdout, stderr } = await runProcess('docker-compose', args, { cwd: ROOT, env });
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  return JSON.parse(stdout).services;
+}
+
+/** The project's file behind a path in a container. */
+function mounted(service, path) {
+  const mount = service.volumes.find(({ type, target }) => type === 'bind' && path.startsWith(target));
+  return mount.source + path.slice(mount.target.length);
+}
+const configPathOf = (service) => service.command.join(' ').match(/-config\.file=(\S+)/)[1];
+const yamlIn = (service, path = configPathOf(service)) => parse(readFileSync(mounted(service, path), 'utf8'));
+
+describeWith({ programs: ['docker-compose'] }, 'the compose stack', () => {
+  let services = {};
+  beforeAll(async () => {
+    services = await servicesWith({});
+  });
+
+  test('has pinned images, loopback ports, a data volume each, and every mounted file', () => {
+    expect(Object.keys(services).sort()).toEqual([
+      'alertmanager',
+      'grafana',
+      'prometheus',
+      'tailspan',
+      'tempo',
+    ]);
+    for (const { image, build, ports, volumes } of Object.values(services)) {
+      const pinned = build
+        ? readFileSync(join(build.context, build.dockerfile), 'utf8').split('\n')[0]
+        : image;
+      expect(pinned).toMatch(/:v?\d+\.\d+\.\d+/);
+      for (const port of ports) expect(port.host_ip).toBe('127.0.0.1');
+      expect(volumes.filter(({ type }) => type === 'volume')).toHaveLength(1);
+      const sources = volumes.filter(({ type }) => type === 'bind').map(({ source }) => source);
+      expect(sources.filter((source) => !existsSync(source))).toEqual([]);
+    }
+  });
+
+  test('is wired from the proxy to Prometheus, Alertmanager, Tempo and Grafana', () => {
+    const { tailspan, prometheus, alertmanager, tempo, grafana } = services;
+    const scraper = yamlIn(prometheus);
+    const adminPort = read('Dockerfile').match(/TAILSPAN_ADMIN=0\.0\.0\.0:(\d+)/)[1];
+    expect(scraper.scrape_configs[0].static_configs[0].targets).toEqual([`tailspan:${adminPort}`]);
+    expect(scraper.alerting.alertmanagers[0].static_configs[0].targets).toEqual([
+      `alertmanager:${alertmanager.ports[0].target}`,
+    ]);
+    const rules = posix.join(configPathOf(prometheus), '..', scraper.rule_files[0]);
+    expect(mounted(prometheus, rules)).toBe(join(ROOT, 'config/alerts.yml'));
+
+    const { distributor, server } = yamlIn(tempo);
+    const otlp = distributor.receivers.otlp.protocols.http.endpoint.replace('0.0.0.0', 'http://tempo');
+    expect(tailspan.environment.OTEL_EXPORTER_OTLP_ENDPOINT).toBe(otlp);
+
+    const [traces, metrics] = yamlIn(
+      grafana,
+      '/etc/grafana/provisioning/datasources/tailspan.yml',
+    ).datasources;
+    expect(traces.url).toBe(`http://tempo:${server.http_listen_port}`);
+    expect(metrics.url).toBe(`http://prometheus:${prometheus.ports[0].target}`);
+    expect(metrics.jsonData).toEqual({
+      timeInterval: scraper.global.scrape_interval,
+      exemplarTraceIdDestinations: [{ name: 'trace_id', datasourceUid: traces.uid }],
+    });
+    const [provider] = yamlIn(grafana, '/etc/grafana/provisioning/dashboards/tailspan.yml').providers;
+    expect(mounted(grafana, provider.options.path)).toBe(join(ROOT, 'grafana'));
+    expect(existsSync(mounted(grafana, grafana.environment.GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH))).toBe(
+      true,
+    );
+  });
+
+  test.each([
+    [{}, 'demo'],
+    [{ TAILSPAN_UPSTREAM: 'http://127.0.0.1:8000/v1' }, 'serve --quiet'],
+    [{ TAILSPAN_CONFIG: './mine.yaml' }, 'serve --quiet'],
+  ])('with %j the container runs `tailspan %s`', async (env, command) => {
+    const { entrypoint, environment } = (await servicesWith(env)).tailspan;
+    const bin = tempDir();
+    writeFileSync(join(bin, 'tailspan'), '#!/bin/sh\necho "$@"', { mode: 0o755 });
+    const [shell, ...args] = entrypoint.map((word) => word.replaceAll('$$', '$'));
+    const { stdout } = await runProcess(shell, args, { env: { ...environment, PATH: `${bin}:/bin` } });
+    expect(stdout.trim()).toBe(command);
+  });
+
+  test('TAILSPAN_CONFIG names a file on the host', async () => {
+    const { tailspan } = await servicesWith({ TAILSPAN_CONFIG: './mine.yaml' });
+    expect(mounted(tailspan, tailspan.environment.TAILSPAN_CONFIG)).toBe(join(ROOT, 'mine.yaml'));
+  });
+});
+
+describeWith({ programs: ['promtool', 'amtool'] }, "the stack's config files", () => {
+  test('promtool accepts the Prometheus config and finds its rules', async () => {
+    const result = await runProcess('promtool', [
+      'check',
+      'config',
+      join(ROOT, 'config/stack/prometheus.yml'),
+    ]);
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringMatching(/\d+ rules found/) });
+  });
+
+  test('amtool accepts the Alertmanager config, as it is and with its receivers uncommented', async () => {
+    const shipped = read('config/stack/alertmanager.yml');
+    const files = [shipped, shipped.replace(/^ {4}# /gm, '    ')].map((text) => {
+      const file = join(tempDir(), 'alertmanager.yml');
+      writeFileSync(file, text);
+      return file;
+    });
+    expect(parse(readFileSync(files[1], 'utf8')).receivers[0]).toHaveProperty('slack_configs');
+    expect(await runProcess('amtool', ['check-config', ...files])).toMatchObject({ code: 0 });
+  });
+});
+
+test('the Dockerfile copies only files that exist and that .dockerignore lets through', () => {
+  const sources = [...read('Dockerfile').matchAll(/^COPY (?!--from)(.+) \S+$/gm)].flatMap(([, list]) =>
+    list.split(' '),
+  );
+  const allowed = [...read('.dockerignore').matchAll(/^!(.+)$/gm)].map(([, path]) => path);
+  expect(new Set(sources)).toEqual(new Set(allowed));
+  expect(sources.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
+});
