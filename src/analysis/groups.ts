@@ -42,7 +42,7 @@ export interface Group {
 }
 
 /** Groups past this many are counted together, under `(other)`. */
-const MAX_GROUPS = 10_000;
+export const MAX_GROUPS = 10_000;
 export const HOUR_MS = 3_600_000;
 
 type Series = Figure | 'tokensPerSecond' | 'callsPerTask';

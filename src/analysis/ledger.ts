@@ -58,6 +58,11 @@ export class Ledger {
     }
   }
 
+  /** Requests and stages, in range or not. */
+  get size(): number {
+    return this.#times.length;
+  }
+
   /** An entry without a time is in no range but the whole log. */
   inRange(at: number): boolean {
     const { sinceEpochMs, untilEpochMs } = this.#range;

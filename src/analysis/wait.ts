@@ -5,6 +5,13 @@ import { tidy } from './statistics.ts';
 export const PHASES = ['queue', 'firstToken', 'generation', 'flush'] as const;
 export type Phase = (typeof PHASES)[number];
 
+export const PHASE_NAMES: Record<Phase, string> = {
+  queue: 'queue',
+  firstToken: 'first token',
+  generation: 'generation',
+  flush: 'flush',
+};
+
 /** Average milliseconds in each phase, over `n` requests. */
 export interface Wait extends Record<Phase, number> {
   n: number;

@@ -1,12 +1,48 @@
-import { keyName } from '../analysis/groups.ts';
+import type { Gate } from '../analysis/gate.ts';
 import type { Report } from '../analysis/report.ts';
-import { formatDuration } from '../core/format.ts';
-import { renderTable } from './table.ts';
+import {
+  caveats,
+  figureTables,
+  gateTables,
+  hasThinMark,
+  headline,
+  outcomeTable,
+  type Table,
+  THIN_NOTE,
+} from './report-tables.ts';
+import { paragraph, renderTable } from './table.ts';
 
+/** The report for a terminal of 100 columns. The conclusions come last, where the eye rests. */
 export function renderReport(report: Report): string {
-  const rows = report.groups.map((group) => [
-    keyName(group.key),
-    formatDuration(group.measures.total?.p95 ?? null),
+  const figures = figureTables(report);
+  const findings = report.findings.map(({ text }) => paragraph(text, '- '));
+  return blocks([
+    opening(report),
+    ...figures.map(tableText),
+    hasThinMark(figures) && THIN_NOTE,
+    ...gateTables(report).map(tableText),
+    findings.length > 0 && ['Findings', ...findings].join('\n'),
   ]);
-  return `${renderTable([{ title: 'group', align: 'left' }, { title: 'p95' }], rows)}\n`;
+}
+
+export function renderCheck(report: Report, { result, reason }: Gate): string {
+  const outcomes = outcomeTable(report);
+  return blocks([
+    opening(report),
+    outcomes !== null && tableText(outcomes),
+    ...gateTables(report).map(tableText),
+    paragraph(`${{ ok: 'PASS', over: 'FAIL', thin: 'TOO FEW SAMPLES' }[result]}: ${reason}`),
+  ]);
+}
+
+function opening(report: Report): string {
+  return [headline(report), ...caveats(report)].map((text) => paragraph(text)).join('\n');
+}
+
+function tableText({ title, columns, rows, notes }: Table): string {
+  return [title, renderTable(columns, rows), ...notes].join('\n');
+}
+
+function blocks(texts: (string | false)[]): string {
+  return `${texts.filter(Boolean).join('\n\n')}\n`;
 }

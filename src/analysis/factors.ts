@@ -1,0 +1,141 @@
+// What may set slow requests apart. Each factor sorts the requests into numbered levels.
+import { HOUR_MS, hourName } from './groups.ts';
+import type { Entry, Ledger } from './ledger.ts';
+import { countUpTo, percentile, sortedSample } from './statistics.ts';
+
+export interface Factor {
+  name: string;
+  /** One for each request, in the ledger's order. Level 0 is "unknown", which is never named. */
+  levels: Uint16Array;
+  /** What to say of each level; null for one that is no cause, such as a cache hit. */
+  phrases: (string | null)[];
+  /** A phrase covers its level and every higher one. */
+  ordered: boolean;
+  /** Unknown is a fair comparison for a name ("no app"), but not for a number that was never measured. */
+  comparesUnknown: boolean;
+}
+
+interface Spec {
+  name: string;
+  kind: 'name' | 'choice' | 'amount';
+  read(entry: Entry): string | number | null;
+  phrase(value: string | number): string | null;
+}
+
+const hourOf = ({ at }: Entry): number | null => (Number.isFinite(at) ? Math.floor(at / HOUR_MS) : null);
+
+/** When two factors fit equally well, the earlier one is named. */
+const SPECS: Spec[] = [
+  {
+    name: 'model',
+    kind: 'name',
+    read: ({ names }) => names.model,
+    phrase: (name) => `asked for model ${name}`,
+  },
+  {
+    name: 'responseModel',
+    kind: 'name',
+    read: ({ names }) => names.responseModel,
+    phrase: (name) => `were served by model version ${name}`,
+  },
+  { name: 'app', kind: 'name', read: ({ names }) => names.app, phrase: (name) => `came from app ${name}` },
+  {
+    name: 'upstream',
+    kind: 'name',
+    read: ({ names }) => names.upstream,
+    phrase: (name) => `went to upstream ${name}`,
+  },
+  {
+    name: 'promptSize',
+    kind: 'amount',
+    read: (entry) => entry.inputTokens,
+    phrase: (tokens) => `had a prompt of ${tokens} input tokens or more`,
+  },
+  {
+    name: 'outputSize',
+    kind: 'amount',
+    read: (entry) => entry.outputTokens,
+    phrase: (tokens) => `had an output of ${tokens} tokens or more`,
+  },
+  {
+    name: 'concurrency',
+    kind: 'amount',
+    read: (entry) => entry.inFlight,
+    phrase: (open) => `ran at a concurrency of ${open} or more in flight`,
+  },
+  {
+    name: 'cacheMiss',
+    kind: 'choice',
+    read: ({ cachedTokens }) => (cachedTokens === null ? null : Number(cachedTokens === 0)),
+    phrase: (missed) => (missed ? 'had a cache miss' : null),
+  },
+  {
+    name: 'newConnection',
+    kind: 'choice',
+    read: (entry) => Number(entry.newConnection),
+    phrase: (opened) => (opened ? 'opened a new connection' : null),
+  },
+  {
+    name: 'hour',
+    kind: 'choice',
+    read: hourOf,
+    phrase: (hour) => `began in the hour from ${hourName(Number(hour) * HOUR_MS)}`,
+  },
+  {
+    name: 'hourOfDay',
+    kind: 'choice',
+    read: (entry) => (Number.isFinite(entry.at) ? new Date(entry.at).getUTCHours() : null),
+    phrase: (hour) => `began in the hour from ${String(hour).padStart(2, '0')}:00 UTC, on any day`,
+  },
+];
+
+/** Further names count as unknown. */
+const MAX_LEVELS = 2000;
+
+/** An amount is cut at these quantiles: finely at the top, where the slowest 5% would sit. */
+const CUTS = [...Array.from({ length: 18 }, (_, step) => (step + 1) / 20), 0.92, 0.94, 0.96, 0.98, 0.99];
+
+export function factorsOf(ledger: Ledger): Factor[] {
+  const columns = SPECS.map((spec) => ({
+    spec,
+    values: new Float32Array(ledger.size),
+    seen: new Map<string | number, number>(),
+  }));
+  let row = 0;
+  ledger.forEach((entry) => {
+    for (const { spec, values, seen } of columns) {
+      const value = spec.read(entry);
+      if (spec.kind === 'amount') values[row] = Number(value ?? Number.NaN);
+      else if (value !== null) {
+        if (!seen.has(value) && seen.size < MAX_LEVELS) seen.set(value, seen.size + 1);
+        values[row] = seen.get(value) ?? 0;
+      }
+    }
+    row++;
+  });
+  return columns.map(({ spec, values, seen }) => {
+    const { name, kind, phrase } = spec;
+    const used = values.subarray(0, row);
+    const sorted =
+      kind === 'amount' ? cutAmounts(used) : { levels: new Uint16Array(used), names: [...seen.keys()] };
+    const phrases = [null, ...sorted.names.map(phrase)];
+    return {
+      name,
+      levels: sorted.levels,
+      phrases,
+      ordered: kind === 'amount',
+      comparesUnknown: kind === 'name',
+    };
+  });
+}
+
+/** Each level is named by the least amount in it. */
+function cutAmounts(amounts: Float32Array): { levels: Uint16Array; names: number[] } {
+  const sorted = sortedSample(amounts);
+  const afterCut = CUTS.map((q) => sorted[countUpTo(sorted, percentile(sorted, q) ?? 0)]);
+  const names = [...new Set([sorted[0], ...afterCut])].filter((least) => least !== undefined);
+  const levels = new Uint16Array(amounts.length);
+  // NaN is at least no name, so an unknown amount gets level 0.
+  for (let row = 0; row < amounts.length; row++) levels[row] = countUpTo(names, amounts[row] ?? Number.NaN);
+  return { levels, names };
+}
