@@ -1,0 +1,132 @@
+import { constants } from 'node:fs';
+import { access, mkdir, stat, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { systemClock as clock } from '../core/clock.ts';
+import { EXIT, UserError } from '../core/errors.ts';
+import { FORMAT_VERSION } from '../core/record.ts';
+import { DEFAULT_LOG } from '../core/settings.ts';
+import type { Losses } from '../core/sink.ts';
+import { errorCode, printable } from '../core/text.ts';
+import { Caller } from '../load/caller.ts';
+import { costOf, type Plan } from '../load/plan.ts';
+import type { Endpoint } from '../load/requests.ts';
+import { Sweeper, type SweepResult } from '../load/sweeper.ts';
+import { LogWriter } from '../log/writer.ts';
+import { startProgress } from '../render/progress.ts';
+import { Estimator } from '../tokens/estimator.ts';
+import { outboundProxyFor } from '../upstream/outbound-proxy.ts';
+import { endpointOf, planOf, type SweepOptions } from './sweep-options.ts';
+import { planText, resultPage, resultText } from './sweep-output.ts';
+
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+
+export async function sweep(options: SweepOptions): Promise<number> {
+  const endpoint = endpointOf(options, process.env);
+  const plan = await planOf(options);
+  const { work, ...estimate } = costOf(plan);
+  const printJson = (result: Partial<SweepResult>): void => {
+    const output = { v: FORMAT_VERSION, cells: [], playbook: [], ...result, estimate };
+    process.stdout.write(`${JSON.stringify(output, null, 2)}\n`);
+  };
+  // The plan is a dry run's result, and otherwise only a notice.
+  process[options.dryRun && !options.json ? 'stdout' : 'stderr'].write(planText(plan, estimate, endpoint));
+  if (options.dryRun) {
+    if (options.json) printJson({});
+    return EXIT.ok;
+  }
+
+  // Before any money is spent.
+  const { html } = options;
+  const logDir = options.logDir || process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir;
+  if (html !== undefined) await checkWritable(html).catch(cannotWrite(html, EXIT.usage));
+  await mkdir(logDir, { recursive: true })
+    .then(() => access(logDir, constants.W_OK))
+    .catch(cannotWrite(logDir, EXIT.usage));
+
+  const result = await measure(plan, endpoint, logDir, work);
+  if (options.json) printJson(result);
+  else process.stdout.write(`\n${resultText(result)}`);
+  const parts = [...result.cells, ...result.chains];
+  if (parts.length > 0) notice(`To read the records: tailspan report ${logDir} --by model,app,inFlight`);
+  if (html !== undefined) {
+    await writeFile(html, resultPage(result, plan, endpoint)).catch(cannotWrite(html, EXIT.failure));
+    notice(`Wrote ${html}`);
+  }
+  if (parts.some(({ outcomes }) => outcomes.ok)) return EXIT.ok;
+  notice('tailspan: no measured request succeeded.');
+  return EXIT.failure;
+}
+
+async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: number): Promise<SweepResult> {
+  const progress = startProgress('sweep', work);
+  const warn = (text: string): void => {
+    progress.finish();
+    notice(text);
+  };
+  let logFailed = false;
+  const losses: Losses = {
+    dropped(sink, _count, cause) {
+      if (sink !== 'log' || logFailed) return;
+      logFailed = true;
+      warn(`The log is losing records (${cause}). The sweep's own figures are not affected.`);
+    },
+    unmeasured() {},
+  };
+  const proxy = outboundProxyFor(endpoint.url, process.env);
+  // The folder may be a proxy's, with a size limit that only its config knows: a sweep deletes nothing.
+  const log = new LogWriter({ dir: logDir, maxBytes: Number.POSITIVE_INFINITY, clock, losses });
+  const estimator = new Estimator(losses);
+  const caller = new Caller({ endpoint, proxy, timeoutMs: plan.timeoutMs, clock, estimator, losses });
+  const stopping = new AbortController();
+  const stop = (): void => {
+    stopping.abort();
+    caller.close();
+  };
+  // These stay to the end: under npm, one Ctrl-C arrives twice.
+  for (const signal of STOP_SIGNALS) process.on(signal, stop);
+
+  let part = '';
+  let done = 0;
+  const sweeper = new Sweeper({
+    plan,
+    caller,
+    clock,
+    signal: stopping.signal,
+    listener: {
+      onPart(label) {
+        part = label;
+        if (!process.stderr.isTTY) notice(`${Math.floor((100 * done) / work)}% ${label}`);
+        progress.update(done, label);
+      },
+      onProgress(amount) {
+        done += amount;
+        progress.update(done);
+      },
+      onRecord: log.write,
+      onFailure: (reason) => warn(`${part}: ${reason}`),
+    },
+  });
+  try {
+    return await sweeper.run({ limitField: 'max_tokens', includeUsage: endpoint.api === 'openai' });
+  } finally {
+    progress.finish();
+    caller.close();
+    await Promise.all([log.close(), estimator.close()]);
+  }
+}
+
+function notice(text: string): void {
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+async function checkWritable(file: string): Promise<void> {
+  const existing = await stat(file).catch(() => null);
+  if (existing?.isDirectory()) throw Object.assign(new Error('A folder'), { code: 'EISDIR' });
+  await access(existing ? file : dirname(file), constants.W_OK);
+}
+
+function cannotWrite(path: string, exitCode: number): (error: unknown) => never {
+  return (error) => {
+    throw new UserError(`cannot write to ${printable(path)} (${errorCode(error)}).`, exitCode);
+  };
+}

@@ -1,0 +1,79 @@
+// Reads `--prompts`: a prompt a line, JSON Lines, or one JSON array.
+import { readFile, stat } from 'node:fs/promises';
+import { z } from 'zod';
+import { UserError } from '../core/errors.ts';
+import { errorCode, printable } from '../core/text.ts';
+import type { Prompt } from './prompts.ts';
+
+const MAX_FILE_BYTES = 64_000_000;
+
+const messages = z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })).min(1);
+const text = z.string().regex(/\S/);
+const asPrompt = (content: string): Prompt => [{ role: 'user', content }];
+const entrySchema = z.union([
+  text.transform(asPrompt),
+  z.object({ messages }).transform((entry) => entry.messages),
+  z.object({ prompt: text }).transform((entry) => asPrompt(entry.prompt)),
+  messages,
+]);
+
+export async function readPromptFile(path: string): Promise<Prompt[]> {
+  try {
+    if (/\.(csv|tsv|xlsx?|ods)$/i.test(path)) {
+      throw new UserError('a table is not read; save its prompts as text, one a line, or as JSON Lines');
+    }
+    if ((await stat(path)).size > MAX_FILE_BYTES)
+      throw new UserError(`it is over ${MAX_FILE_BYTES / 1e6} MB`);
+    const prompts = parsePrompts(decode(await readFile(path)), /\.(jsonl?|ndjson)$/i.test(path));
+    if (prompts.length === 0) throw new UserError('it holds no prompts');
+    return prompts;
+  } catch (error) {
+    const cause = error instanceof UserError ? error.message : `it cannot be read (${errorCode(error)})`;
+    throw new UserError(`--prompts ${printable(path)}: ${cause}.`);
+  }
+}
+
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
+  try {
+    const decoded = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    if (!decoded.includes('\0')) return decoded;
+  } catch {
+    // Guessing at a legacy encoding could send other words than the user wrote.
+  }
+  throw new UserError('it is not UTF-8 text; save it as UTF-8');
+}
+
+function parsePrompts(source: string, namedJson: boolean): Prompt[] {
+  const whole = parseJson(source);
+  if (Array.isArray(whole)) {
+    const conversation = messages.safeParse(whole);
+    if (conversation.success) return [conversation.data];
+    return whole.map((entry, index) => toPrompt(entry, `entry ${index + 1}`));
+  }
+  if (typeof whole === 'object') return [toPrompt(whole, 'its JSON')];
+
+  const lines = source
+    .split(/\r\n|\r|\n/)
+    .map((line, index) => ({ line: line.trim(), place: `line ${index + 1}` }))
+    .filter(({ line }) => line !== '');
+  const json = namedJson || /^\s*(\{\s*"|\[\s*[{"])/.test(source);
+  return lines.map(({ line, place }) => (json ? toPrompt(parseJson(line), place) : asPrompt(line)));
+}
+
+function toPrompt(entry: unknown, place: string): Prompt {
+  if (entry === undefined) throw new UserError(`${place} is not valid JSON`);
+  const parsed = entrySchema.safeParse(entry);
+  if (parsed.success) return parsed.data;
+  throw new UserError(
+    `${place} must be a string, {"prompt": "…"} or {"messages": [{"role": …, "content": …}]}`,
+  );
+}
+
+function parseJson(source: string): unknown {
+  try {
+    return JSON.parse(source);
+  } catch {
+    return undefined;
+  }
+}

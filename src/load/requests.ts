@@ -1,0 +1,59 @@
+// The HTTP request for one prompt, in each API that the sweep speaks.
+import type { Prompt } from './prompts.ts';
+
+export const SWEEP_APIS = {
+  openai: { path: '/chat/completions', keyEnv: 'OPENAI_API_KEY' },
+  anthropic: { path: '/messages', keyEnv: 'ANTHROPIC_API_KEY' },
+} as const;
+export type SweepApi = keyof typeof SWEEP_APIS;
+
+export interface Endpoint {
+  api: SweepApi;
+  url: URL;
+  key: string | null;
+}
+
+/** A model, and the way its server wants to be asked. */
+export interface Target {
+  model: string;
+  /** OpenAI's reasoning models take only the second, which other servers refuse or silently ignore. */
+  limitField: 'max_tokens' | 'max_completion_tokens';
+  includeUsage: boolean;
+}
+
+/** Takes a base URL, with or without its version (`/v1`, `/v1beta/openai`), or the endpoint itself. */
+export function endpointUrl(base: URL, api: SweepApi): URL {
+  const { path } = SWEEP_APIS[api];
+  const url = new URL(base);
+  const given = url.pathname.replace(/\/+$/, '');
+  const version = /\/v\d\w*(\/|$)/.test(given) ? '' : '/v1';
+  url.pathname = given.endsWith(path) ? given : `${given}${version}${path}`;
+  return url;
+}
+
+export function requestHeaders({ api, key }: Endpoint): Record<string, string> {
+  const headers: Record<string, string> = {
+    'content-type': 'application/json',
+    'user-agent': 'tailspan-sweep',
+  };
+  if (api === 'anthropic') {
+    headers['anthropic-version'] = '2023-06-01';
+    if (key !== null) headers['x-api-key'] = key;
+  } else if (key !== null) {
+    headers.authorization = `Bearer ${key}`;
+  }
+  return headers;
+}
+
+export function requestBody(api: SweepApi, target: Target, prompt: Prompt, maxTokens: number): object {
+  const body = { model: target.model, stream: true, [target.limitField]: maxTokens };
+  if (api === 'openai') {
+    const options = target.includeUsage ? { include_usage: true } : undefined;
+    return { ...body, stream_options: options, messages: prompt };
+  }
+  const system = prompt
+    .filter(({ role }) => role === 'system')
+    .flatMap(({ content }) => (typeof content === 'string' ? { type: 'text', text: content } : content));
+  const messages = prompt.filter(({ role }) => role !== 'system');
+  return { ...body, system: system.length > 0 ? system : undefined, messages };
+}

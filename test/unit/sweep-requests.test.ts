@@ -1,0 +1,79 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { readPromptFile } from '../../src/load/prompt-file.ts';
+import { reasonOf } from '../../src/load/reason.ts';
+import { endpointUrl, requestBody } from '../../src/load/requests.ts';
+import { tempDir } from '../support/processes.ts';
+
+const user = (content) => [{ role: 'user', content }];
+
+test.each([
+  ['', '/v1/chat/completions'],
+  ['/v1/', '/v1/chat/completions'],
+  ['/onprem', '/onprem/v1/chat/completions'],
+  ['/v1beta/openai/', '/v1beta/openai/chat/completions'],
+  ['/deployments/d/chat/completions?api-version=1', '/deployments/d/chat/completions?api-version=1'],
+])('the URL path "%s" reaches %s', (given, expected) => {
+  expect(endpointUrl(new URL(`http://127.0.0.1${given}`), 'openai').href).toBe(`http://127.0.0.1${expected}`);
+});
+
+test('Anthropic gets the system message outside the conversation', () => {
+  const target = { model: 'm', limitField: 'max_tokens', includeUsage: true };
+  expect(
+    requestBody('anthropic', target, [{ role: 'system', content: 'Be brief' }, ...user('Hi')], 9),
+  ).toEqual({
+    model: 'm',
+    stream: true,
+    max_tokens: 9,
+    system: [{ type: 'text', text: 'Be brief' }],
+    messages: user('Hi'),
+  });
+});
+
+describe("a provider's reason", () => {
+  const key = 'sk-test/0123456789abcdef';
+
+  test.each([
+    [JSON.stringify({ error: { message: `Bad key: ${key}.` } }), 'Bad key: [key]'],
+    [JSON.stringify([{ error: { message: 'Bad key sk-te*****cdef here' } }]), 'Bad key [key] here'],
+    [JSON.stringify({ detail: `Bad key ${key.slice(0, 12)}...` }), 'Bad key [key]'],
+    [`Bad key ${encodeURIComponent(key)}\n\u001b[2J`, 'Bad key [key] \ufffd[2J'],
+    [`data: {"a":1}\n\nevent: error\ndata: {"error":{"message":"Bad key ${key}"}}\n\n`, 'Bad key [key]'],
+  ])('hides the key in %j', (body, expected) => {
+    expect(reasonOf(body, key).replace(/\.$/, '')).toBe(expected);
+  });
+
+  test('is shortened after the key is hidden', () => {
+    expect(reasonOf(`${'x'.repeat(393)} ${key} and more`, key)).toMatch(/x \[key\] …$/);
+  });
+});
+
+describe('a prompts file', () => {
+  function read(name, content) {
+    const path = join(tempDir(), name);
+    writeFileSync(path, content);
+    return readPromptFile(path);
+  }
+
+  test.each([
+    ['p.txt', 'Café?\n\n[draft] two\n'],
+    ['p.txt', '\ufeffCafé?\r\n[draft] two'],
+    ['p.txt', Buffer.from('\ufeffCafé?\r[draft] two', 'utf16le')],
+    ['p.jsonl', '"Café?"\n{"id":2,"prompt":"[draft] two"}\n'],
+    ['p', `{"messages":${JSON.stringify(user('Café?'))}}\n${JSON.stringify(user('[draft] two'))}`],
+    ['p.json', JSON.stringify(['Café?', { prompt: '[draft] two' }], null, 2)],
+  ])('%s holding %j', async (name, content) => {
+    expect(await read(name, content)).toEqual([user('Café?'), user('[draft] two')]);
+  });
+
+  test.each([
+    ['p.txt', ' \n', 'it holds no prompts'],
+    ['p.txt', Buffer.from('Café?', 'latin1'), 'it is not UTF-8 text'],
+    ['p.txt', '{"prompt":"a"}\n\n{"prompt":', 'line 3 is not valid JSON'],
+    ['p.json', '["a", {"question":"b"}]', 'entry 2 must be a string, {"prompt"'],
+    ['p.csv', 'id,prompt\n1,a', 'a table is not read'],
+  ])('%s holding %j is refused', async (name, content, message) => {
+    await expect(read(name, content)).rejects.toThrow(message);
+  });
+});
