@@ -11,18 +11,111 @@ const program = new Command('tailspan')
   .description(manifest.description)
   .version(manifest.version)
   .exitOverride()
-  .showHelpAfterError('Add --help to see the usage.');
+  .showHelpAfterError('Add --help to see the usage.')
+  .addHelpText('after', '\nExample:\n  tailspan serve --upstream https://api.openai.com/v1');
+
+function command(usage: string, description: string, example: string): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .addHelpText('after', `\nExample:\n  tailspan ${example}`);
+}
+
+function withPorts(proxy: Command): Command {
+  return proxy
+    .option('--listen <host:port>', 'address of the proxy (default: 127.0.0.1:4080)')
+    .option('--admin <host:port>', 'address of the metrics, probes and live page (default: 127.0.0.1:9464)')
+    .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)');
+}
+
+function withLogOptions(reader: Command): Command {
+  return reader
+    .argument('[paths...]', 'log files, .gz files or folders (default: the log folder)')
+    .option('--config <file>', 'config whose budgets are judged')
+    .option('--since <time>', 'leave out what is older: an ISO time, or a duration ago such as 2h')
+    .option('--until <time>', 'leave out what is newer')
+    .option('--baseline <file>', 'a saved `report --json` to compare with')
+    .option('--json', 'print JSON');
+}
+
+function exitWith(code: number): void {
+  process.exitCode = code;
+}
 
 // Each command's code is imported when it runs, so that --help is instant.
+
+withPorts(
+  command('serve', 'run the proxy', 'serve --upstream https://api.openai.com/v1')
+    .option('--upstream <url>', 'where requests go')
+    .option('--config <file>', 'YAML file with upstreams and budgets'),
+)
+  .option('--quiet', 'print no line for each request')
+  .action(async (options) => (await import('./serve.ts')).serve(options));
+
+withPorts(
+  command('demo', 'run the proxy before a simulated provider, with traffic that stalls', 'demo --for 30s'),
+)
+  .option('--for <duration>', 'stop after this long (default: at Ctrl-C)')
+  .action(async (options) => (await import('./demo.ts')).demo(options));
+
+withLogOptions(
+  command('report', 'show tails, verdicts and findings from logs', 'report --by model,app --since 24h'),
+)
+  .option('--by <keys>', 'group by model, responseModel, app, upstream, api, budget, stage, hour or inFlight')
+  .option('--method <method>', 'percentiles by rank (the default) or linear')
+  .option('--html <file>', 'also write a self-contained page')
+  .action(async (paths, options) => exitWith(await (await import('./report.ts')).report(paths, options)));
+
+withLogOptions(
+  command(
+    'check',
+    'exit 1 if a budget is over, 3 if there are too few samples',
+    'check logs --config tailspan.yaml',
+  ),
+).action(async (paths, options) => exitWith(await (await import('./check.ts')).check(paths, options)));
+
+command(
+  'sweep',
+  "compare models and find a server's capacity",
+  'sweep --url http://127.0.0.1:8000/v1 --model small --model large --dry-run',
+)
+  .requiredOption('--url <url>', 'base URL of the server')
+  .requiredOption('--model <names...>', 'models to measure')
+  .option('--concurrency <levels>', 'requests at once', '1,5,20')
+  .option('--requests <count>', 'requests in each cell', '75')
+  .option('--shapes <shapes>', 'prompt size/output size', 'short/short,long/short,long/long')
+  .option('--chains <count>', 'agent tasks for each model; 0 skips them', '30')
+  .option('--steps <count>', 'calls in each task', '10')
+  .option('--slo <durations>', 'p95 totals to find the capacity for', '5s,8s')
+  .option('--timeout <duration>', 'limit for a whole request', '150s')
+  .option('--api <api>', 'openai or anthropic', 'openai')
+  .option('--key-env <name>', 'variable that holds the key (default: OPENAI_API_KEY or ANTHROPIC_API_KEY)')
+  .option('--prompts <file>', 'your own prompts')
+  .option('--dry-run', 'print the plan and send nothing')
+  .option('--log-dir <dir>', 'folder of the request log')
+  .option('--json', 'print JSON')
+  .option('--html <file>', 'also write a self-contained page')
+  .action(async (options) => exitWith(await (await import('./sweep.ts')).sweep(options)));
+
+command('validate <file>', 'check a config without serving', 'validate tailspan.yaml').action(async (file) =>
+  exitWith(await (await import('./validate.ts')).validate(file)),
+);
+
+// A reader that leaves early, as `| head` does, is no failure of ours.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') exitWith(EXIT.failure);
+  });
+}
 
 try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+    exitWith(error.exitCode === 0 ? EXIT.ok : EXIT.usage);
   } else if (error instanceof UserError) {
     process.stderr.write(`tailspan: ${error.message}\n`);
-    process.exitCode = error.exitCode;
+    exitWith(error.exitCode);
   } else {
     throw error;
   }

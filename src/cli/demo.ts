@@ -1,0 +1,63 @@
+import { buildReport } from '../analysis/report.ts';
+import { startApp } from '../app/app.ts';
+import { type Flags, loadSettings } from '../config/load.ts';
+import { parseDuration } from '../config/units.ts';
+import { systemClock } from '../core/clock.ts';
+import { EXIT } from '../core/errors.ts';
+import type { LogLine } from '../core/record.ts';
+import { DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
+import { renderReport } from '../render/report-text.ts';
+import { DEMO_BUDGETS, startDemoTraffic } from '../sim/demo-traffic.ts';
+import { startSimProvider } from '../sim/provider.ts';
+import { printBanner, stopSignal, surviveFaults } from './lifecycle.ts';
+
+/** The closing report covers at least this many of the latest lines, and at most twice as many. */
+const REPORTED_LINES = 20_000;
+/** Short, so that tasks reach the panels while someone is watching. */
+const TASK_IDLE_MS = 5000;
+
+export async function demo(
+  options: Pick<Flags, 'listen' | 'admin' | 'logDir'> & { for?: string },
+): Promise<never> {
+  const runMs = options.for === undefined ? null : parseDuration(options.for);
+  // The demo has its own upstream and budgets, whatever the shell says.
+  const base = loadSettings(options, { ...process.env, TAILSPAN_CONFIG: '', TAILSPAN_UPSTREAM: '' });
+  const stopped = stopSignal();
+  const provider = await startSimProvider();
+  const settings: Settings = {
+    ...base,
+    upstreams: [{ ...DEFAULT_UPSTREAM, name: 'simulated', url: provider.url }],
+    budgets: DEMO_BUDGETS,
+    tasks: { infer: true, idleMs: TASK_IDLE_MS },
+  };
+  const lines: LogLine[] = [];
+  const keep = (line: LogLine): void => {
+    if (lines.push(line) > 2 * REPORTED_LINES) lines.splice(0, REPORTED_LINES);
+  };
+  const app = await startApp(settings, {
+    terminal: { requests: process.stderr, notices: process.stderr },
+    sinks: [{ name: 'report', onRecord: keep, onStage: keep, onClient: keep }],
+    proxyEnv: {},
+  }).catch(async (error: unknown) => {
+    await provider.close();
+    throw error;
+  });
+  surviveFaults(app);
+  printBanner(
+    'the demo is running against a simulated provider. Ctrl-C stops it and prints a report.',
+    app,
+    settings,
+  );
+  const traffic = startDemoTraffic(app.proxyUrl);
+
+  await new Promise<void>((resolve) => {
+    void stopped.then(resolve);
+    if (runMs !== null) systemClock.after(runMs, resolve);
+  });
+  await traffic.stop();
+  await app.stop(1000);
+  await provider.close();
+  const report = renderReport(buildReport(lines, { budgets: DEMO_BUDGETS, taskIdleMs: TASK_IDLE_MS }));
+  await new Promise((resolve) => process.stdout.write(`\n${report.trimEnd()}\n`, resolve));
+  process.exit(EXIT.ok);
+}

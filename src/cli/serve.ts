@@ -1,0 +1,49 @@
+import { type App, startApp } from '../app/app.ts';
+import { type Flags, loadSettings } from '../config/load.ts';
+import { EXIT, UserError } from '../core/errors.ts';
+import { formatDuration } from '../core/format.ts';
+import type { Settings } from '../core/settings.ts';
+import { printBanner, stopSignal, surviveFaults } from './lifecycle.ts';
+
+export async function serve(options: Flags & { quiet?: boolean }): Promise<never> {
+  const settings = servableSettings(options);
+  const stopped = stopSignal();
+  const terminal = { requests: options.quiet ? null : process.stdout, notices: process.stderr };
+  const app = await startApp(settings, { terminal });
+  surviveFaults(app);
+  process.on('SIGHUP', () => reload(app, options, settings));
+  printBanner('the proxy is running.', app, settings);
+
+  await stopped;
+  const open = app.openRequests();
+  if (open > 0) {
+    app.notice(
+      `stopping; waiting up to ${formatDuration(settings.drainMs)} for ${open} open ${open === 1 ? 'request' : 'requests'}. Signal again to stop at once.`,
+    );
+  }
+  await app.stop();
+  // A sink that never answered still holds its socket or pipe.
+  process.exit(EXIT.ok);
+}
+
+function servableSettings(flags: Flags): Settings {
+  const settings = loadSettings(flags);
+  if (settings.upstreams.length > 0) return settings;
+  throw new UserError(
+    'no upstream is set: pass --upstream URL (such as https://api.openai.com/v1), or list upstreams in a --config file.',
+  );
+}
+
+function reload(app: App, flags: Flags, running: Settings): void {
+  try {
+    const next = servableSettings(flags);
+    app.reload(next);
+    const fixed = ({ upstreams: _upstreams, budgets: _budgets, ...rest }: Settings): string =>
+      JSON.stringify(rest);
+    const note = fixed(next) === fixed(running) ? '' : ' The other changes need a restart.';
+    app.notice(`reloaded upstreams and budgets.${note}`);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    app.notice(`not reloaded; the old config stays in force.\n${error.message}`);
+  }
+}

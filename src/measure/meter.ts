@@ -1,0 +1,95 @@
+import { matchBudget } from '../core/budget.ts';
+import type { Clock } from '../core/clock.ts';
+import type { RequestRecord } from '../core/record.ts';
+import type { Settings } from '../core/settings.ts';
+import type { Losses, Telemetry } from '../core/sink.ts';
+import type { Estimator } from '../tokens/estimator.ts';
+import { CallMeter, type CallStart, type Instruments } from './call-meter.ts';
+import { TaskLinker } from './task-linker.ts';
+import { TaskTracker } from './task-tracker.ts';
+import { Ticker } from './ticker.ts';
+
+const MAX_REASONING_MODELS = 1000;
+
+export interface MeterOptions {
+  clock: Clock;
+  settings(): Pick<Settings, 'budgets' | 'tasks'>;
+  telemetry: Pick<Telemetry, 'onOpen' | 'onFirstToken' | 'onGap' | 'onStall' | 'onRecord' | 'onTask'>;
+  losses: Losses;
+  estimator: Pick<Estimator, 'count'>;
+  /** The meter keeps its open calls here, oldest first, for whoever else must see them. */
+  openCalls?: Set<CallMeter>;
+  /** Told how late each tick of the stall timer ran. */
+  onLag?(lagMs: number): void;
+}
+
+/** Opens a meter for each request, watches the open ones, and knows what only several calls can tell. */
+export class Meter {
+  readonly #open: Set<CallMeter>;
+  readonly #instruments: Instruments;
+  readonly #reasoningModels = new Set<string>();
+  #unrecorded = 0;
+  #onIdle: (() => void)[] = [];
+
+  constructor(options: MeterOptions) {
+    const { clock, settings, telemetry, losses } = options;
+    this.#open = options.openCalls ?? new Set();
+    const ticker = new Ticker(clock, {
+      lag: (lagMs) => {
+        options.onLag?.(lagMs);
+        if (lagMs > 0) for (const call of this.#open) call.notePause(lagMs);
+      },
+      sweep: (settledAt) => {
+        for (const call of this.#open) call.watch(settledAt);
+      },
+    });
+    this.#instruments = {
+      ...options,
+      ticker,
+      linker: new TaskLinker(),
+      tasks: new TaskTracker({
+        clock,
+        losses,
+        idleMs: () => settings().tasks.idleMs,
+        onTask: (task) => telemetry.onTask(task, matchBudget(settings().budgets, task)),
+      }),
+      reasoningModels: this.#reasoningModels,
+      ended: (call) => {
+        this.#open.delete(call);
+        if (this.#open.size === 0) ticker.stop();
+      },
+      recorded: (record, call) => this.#recorded(record, call),
+    };
+  }
+
+  /** Starts the clock of a request. Whoever opens it must call its `finish`. */
+  open(start: CallStart): CallMeter {
+    this.#instruments.ticker.start();
+    const call = new CallMeter(start, this.#instruments);
+    this.#open.add(call);
+    this.#unrecorded++;
+    this.#instruments.telemetry.onOpen(call);
+    return call;
+  }
+
+  /** Settles when every request opened so far has its record. */
+  idle(): Promise<void> {
+    return this.#unrecorded === 0 ? Promise.resolve() : new Promise((resolve) => this.#onIdle.push(resolve));
+  }
+
+  close(): void {
+    this.#instruments.tasks.close();
+  }
+
+  #recorded(record: RequestRecord, call: CallMeter): void {
+    const { model, task } = record;
+    if (model !== null && record.reasoningTokens && !this.#reasoningModels.has(model)) {
+      const [oldest] = this.#reasoningModels;
+      if (this.#reasoningModels.size >= MAX_REASONING_MODELS && oldest) this.#reasoningModels.delete(oldest);
+      this.#reasoningModels.add(model);
+    }
+    this.#instruments.telemetry.onRecord(record, call);
+    if (task !== null) this.#instruments.tasks.callFinished(task, record, call.startedAtEpochMs);
+    if (--this.#unrecorded === 0) for (const resolve of this.#onIdle.splice(0)) resolve();
+  }
+}

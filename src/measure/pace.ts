@@ -1,0 +1,64 @@
+/** Events closer together than this share of the window are kept as one. */
+const SLOTS_PER_WINDOW = 128;
+/** Enough to cover the window even when short and long slots alternate. */
+const MAX_SLOTS = 2 * SLOTS_PER_WINDOW + 4;
+
+/** A stream's recent waits, each with the tokens that ended it. */
+export class Pace {
+  readonly #waitsMs: number[] = [];
+  readonly #tokens: number[] = [];
+
+  add(waitMs: number, tokens: number, windowMs: number): void {
+    const last = this.#waitsMs.length - 1;
+    const mergedMs = (this.#waitsMs[last] ?? Number.POSITIVE_INFINITY) + waitMs;
+    if (mergedMs < windowMs / SLOTS_PER_WINDOW) {
+      this.#waitsMs[last] = mergedMs;
+      this.#tokens[last] = (this.#tokens[last] ?? 0) + tokens;
+      return;
+    }
+    this.#waitsMs.push(waitMs);
+    this.#tokens.push(tokens);
+    if (last >= MAX_SLOTS) this.#forget(1);
+  }
+
+  clear(): void {
+    this.#forget(this.#waitsMs.length);
+  }
+
+  /**
+   * Looks back from now, leaving out the longest silence and the tokens that ended it, until the rest covers the
+   * window. So one pause is never a trickle, and a crawl slower than the window is still caught.
+   */
+  isTrickle(silentMs: number, minPerSecond: number, windowMs: number): boolean {
+    const plenty = (2 * minPerSecond * windowMs) / 1000;
+    let longestMs = silentMs;
+    let longestTokens = 0;
+    let restMs = 0;
+    let restTokens = 0;
+    for (let index = this.#waitsMs.length - 1; index >= 0; index--) {
+      const waitMs = this.#waitsMs[index] ?? 0;
+      const tokens = this.#tokens[index] ?? 0;
+      if (waitMs > longestMs) {
+        restMs += longestMs;
+        restTokens += longestTokens;
+        longestMs = waitMs;
+        longestTokens = tokens;
+      } else {
+        restMs += waitMs;
+        restTokens += tokens;
+      }
+      if (restMs >= windowMs) return restTokens * 1000 < minPerSecond * restMs;
+      if (restTokens >= plenty) {
+        // Nothing older can matter again, which keeps a healthy stream's history to a few slots.
+        if (index > 8) this.#forget(index);
+        return false;
+      }
+    }
+    return false;
+  }
+
+  #forget(oldest: number): void {
+    this.#waitsMs.splice(0, oldest);
+    this.#tokens.splice(0, oldest);
+  }
+}

@@ -1,0 +1,109 @@
+import type { OutputKind, ReplyListener, Usage } from '../core/signals.ts';
+import { codeOf, nameOf } from '../core/text.ts';
+import { OutputSampler } from '../tokens/sample.ts';
+import { ANSWER_MARK_LENGTH } from './task-linker.ts';
+
+/** Told of what moves a stream's timeline. */
+export interface Progress {
+  /** `newEvent` is false for further output in an event that has already been counted. */
+  onOutput(arrivedAt: number, kind: OutputKind, tokens: number, newEvent: boolean): void;
+  onThinking(arrivedAt: number, open: boolean): void;
+}
+
+/** Adds up what a reply's signals say. */
+export class ReplyTally implements ReplyListener {
+  readonly reported: Usage = {
+    inputTokens: null,
+    outputTokens: null,
+    reasoningTokens: null,
+    cachedTokens: null,
+  };
+  readonly text = new OutputSampler();
+  outputCountIsFinal = false;
+  responseModel: string | null = null;
+  responseId: string | null = null;
+  toolCallId: string | null = null;
+  answerStart = '';
+  finishReason: string | null = null;
+  errorCode: string | null = null;
+  /** Generation is over, by a finish reason or the terminal event. */
+  finished = false;
+  sawTerminal = false;
+  sawText = false;
+  sawAudio = false;
+  sawReasoning = false;
+  roughTokens = 0;
+  readonly #progress: Progress;
+  #arrivedAt = 0;
+  #newEvent = true;
+
+  constructor(progress: Progress) {
+    this.#progress = progress;
+  }
+
+  event(arrivedAt: number): void {
+    this.#arrivedAt = arrivedAt;
+    this.#newEvent = true;
+  }
+
+  output(kind: OutputKind, text: string): void {
+    if (kind === 'audio') {
+      this.sawAudio = true;
+    } else {
+      this.sawText = true;
+      this.text.add(text);
+    }
+    if (kind === 'reasoning') this.sawReasoning = true;
+    if (kind === 'answer' && this.answerStart.length < ANSWER_MARK_LENGTH) {
+      this.answerStart = (this.answerStart + text.slice(0, ANSWER_MARK_LENGTH)).trimStart();
+    }
+    const tokens = roughTokenCount(text);
+    this.roughTokens += tokens;
+    this.#progress.onOutput(this.#arrivedAt, kind, tokens, this.#newEvent);
+    this.#newEvent = false;
+  }
+
+  thinking(open: boolean): void {
+    this.#progress.onThinking(this.#arrivedAt, open);
+  }
+
+  usage(usage: Usage, final: boolean): void {
+    const { reported } = this;
+    reported.inputTokens = usage.inputTokens ?? reported.inputTokens;
+    reported.outputTokens = usage.outputTokens ?? reported.outputTokens;
+    reported.reasoningTokens = usage.reasoningTokens ?? reported.reasoningTokens;
+    reported.cachedTokens = usage.cachedTokens ?? reported.cachedTokens;
+    if (usage.outputTokens !== null) this.outputCountIsFinal = final;
+  }
+
+  model(name: string): void {
+    this.responseModel = nameOf(name) ?? this.responseModel;
+  }
+
+  reference(kind: 'response' | 'toolCall', id: string): void {
+    if (kind === 'response') this.responseId ??= nameOf(id);
+    else this.toolCallId ??= nameOf(id);
+  }
+
+  finish(reason: string | null): void {
+    this.finished = true;
+    this.finishReason = codeOf(reason) ?? this.finishReason;
+  }
+
+  terminal(): void {
+    this.finished = true;
+    this.sawTerminal = true;
+  }
+
+  error(code: string): void {
+    this.errorCode ??= codeOf(code) ?? 'error';
+  }
+}
+
+const FIRST_CJK_CODE = 0x2e80;
+
+/** About four characters a token, or one in Chinese, Japanese and Korean. Cheap enough for every event. */
+function roughTokenCount(text: string): number {
+  const dense = text.charCodeAt(text.length >> 1) >= FIRST_CJK_CODE;
+  return Math.max(1, dense ? text.length : Math.round(text.length / 4));
+}

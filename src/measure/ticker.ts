@@ -1,0 +1,58 @@
+import type { Clock } from '../core/clock.ts';
+
+const TICK_MS = 20;
+const TICKS_PER_SWEEP = 4;
+/** Timers are this late on an idle machine too. */
+const LAG_NOISE_MS = 5;
+
+export interface TickListener {
+  lag(lagMs: number): void;
+  /** All that reached our sockets before `settledAt` has been read, so a silence up to then is real. */
+  sweep(settledAt: number): void;
+}
+
+/** The one timer behind every stall check. Its own lateness measures the event loop's pauses. */
+export class Ticker {
+  readonly #clock: Clock;
+  readonly #listener: TickListener;
+  #cancel: (() => void) | null = null;
+  #wanted = false;
+  #ticks = 0;
+  #lastTickAt = 0;
+  #tickBeforeLastAt = 0;
+
+  constructor(clock: Clock, listener: TickListener) {
+    this.#clock = clock;
+    this.#listener = listener;
+  }
+
+  start(): void {
+    this.#wanted = true;
+    if (this.#cancel !== null) return;
+    this.#lastTickAt = this.#tickBeforeLastAt = this.#clock.now();
+    this.#cancel = this.#clock.after(TICK_MS, this.#tick);
+  }
+
+  /** Takes effect at the next tick, so that back-to-back requests do not each set a timer. */
+  stop(): void {
+    this.#wanted = false;
+  }
+
+  /** The pause that is under way or has just ended, which no tick has reported yet. */
+  lagAt(now: number): number {
+    const lagMs = now - this.#lastTickAt - TICK_MS;
+    return lagMs < LAG_NOISE_MS ? 0 : lagMs;
+  }
+
+  readonly #tick = (): void => {
+    const now = this.#clock.now();
+    const lagMs = this.lagAt(now);
+    // After a pause, timers run before sockets are read. Two ticks on, reading and decompressing have caught up.
+    const settledAt = this.#tickBeforeLastAt;
+    this.#tickBeforeLastAt = this.#lastTickAt;
+    this.#lastTickAt = now;
+    this.#cancel = this.#wanted ? this.#clock.after(TICK_MS, this.#tick) : null;
+    this.#listener.lag(lagMs);
+    if (++this.#ticks % TICKS_PER_SWEEP === 0 || lagMs > TICK_MS) this.#listener.sweep(settledAt);
+  };
+}

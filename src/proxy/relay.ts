@@ -1,0 +1,241 @@
+// The reply's way from undici to the client. This is the path of every token: no promises, timers or streams.
+import type { ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+import type { Dispatcher } from 'undici';
+import type { Clock } from '../core/clock.ts';
+import type { Losses } from '../core/sink.ts';
+import { UsageChunkFilter } from '../decode/usage-request.ts';
+import type { CallMeter } from '../measure/call-meter.ts';
+import { failureCode, type ReplyHandler } from '../upstream/connections.ts';
+import {
+  forwardable,
+  headerValue,
+  NOT_FOR_CLIENT,
+  type ParsedHeaders,
+  rawToText,
+  without,
+} from './headers.ts';
+
+/** How long a client that is not reading may keep the socket of a reply that we have ended. */
+const LINGER_MS = 30_000;
+const STREAM_TYPE = /event-?stream|ndjson|stream\+json/i;
+const NOTHING = Buffer.alloc(0);
+
+export interface RelayOwner {
+  /** The upstream has sent its whole reply. */
+  onUpstreamDone(): void;
+  onUpstreamFailed(code: string): void;
+  /** The reply's last byte is with the client's socket. */
+  onDelivered(): void;
+  onUpgraded(headers: string[], upstream: Duplex): void;
+}
+
+/**
+ * undici's callbacks only collect what one socket read held. `#flush` follows in the same turn of the event loop:
+ * it writes all of it with one system call, and only then shows it to the meter.
+ */
+export class Relay implements ReplyHandler {
+  /** The reply's headers have been accepted, so it is too late for an error reply. */
+  started = false;
+  readonly #response: ServerResponse;
+  readonly #call: CallMeter;
+  readonly #owner: RelayOwner;
+  readonly #clock: Clock;
+  readonly #losses: Losses;
+  readonly #hideUsage: boolean;
+  #controller: Dispatcher.DispatchController | null = null;
+  #filter: UsageChunkFilter | null = null;
+  #chunks: Buffer[] = [];
+  #arrivedAt = 0;
+  #flushDue = false;
+  #headersDue = false;
+  /** Bytes still to come of a reply whose length is declared. */
+  #remaining: number | null = null;
+  #complete = false;
+  #failure: string | null = null;
+  #blocked = false;
+  #stopped = false;
+
+  constructor(
+    response: ServerResponse,
+    call: CallMeter,
+    owner: RelayOwner,
+    { clock, losses }: { clock: Clock; losses: Losses },
+    hideUsage: boolean,
+  ) {
+    this.#response = response;
+    this.#call = call;
+    this.#owner = owner;
+    this.#clock = clock;
+    this.#losses = losses;
+    this.#hideUsage = hideUsage;
+  }
+
+  onConnecting(): void {
+    this.#call.connecting();
+  }
+
+  onConnected(connectMs: number): void {
+    this.#call.connected(connectMs);
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+  }
+
+  onRequestUpgrade(
+    controller: Dispatcher.DispatchController,
+    status: number,
+    parsed: ParsedHeaders,
+    socket: Duplex,
+  ): void {
+    this.#call.replyStart(status, () => undefined, this.#clock.now());
+    const headers = forwardable(
+      rawToText(controller.rawHeaders),
+      NOT_FOR_CLIENT,
+      headerValue(parsed, 'connection'),
+    );
+    this.#owner.onUpgraded(headers, socket);
+  }
+
+  onResponseStart(
+    controller: Dispatcher.DispatchController,
+    status: number,
+    parsed: ParsedHeaders,
+    reason = '',
+  ): void {
+    if (status < 200 || this.#stopped) return;
+    this.#scheduleFlush();
+    const header = (name: string): string | undefined => headerValue(parsed, name);
+    const isStream = STREAM_TYPE.test(header('content-type') ?? '');
+    let headers = forwardable(rawToText(controller.rawHeaders), NOT_FOR_CLIENT, header('connection'));
+    const length = status === 204 || status === 304 ? '0' : header('content-length');
+    if (this.#hideUsage && isStream && status < 300 && !header('content-encoding')) {
+      this.#filter = new UsageChunkFilter();
+      headers = without(headers, 'content-length');
+    }
+    this.#remaining = length === undefined ? null : Number(length);
+    this.#call.replyStart(status, header, this.#arrivedAt);
+    headers.push('x-tailspan-id', this.#call.id);
+    if ((isStream || this.#call.timed) && !header('x-accel-buffering'))
+      headers.push('x-accel-buffering', 'no');
+    this.#response.sendDate = false;
+    this.#response.writeHead(status, /^[\t -~]*$/.test(reason) ? reason : '', headers);
+    this.started = this.#headersDue = true;
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (chunk.length === 0) return;
+    this.#scheduleFlush();
+    this.#chunks.push(chunk);
+    if (this.#remaining !== null) this.#remaining -= chunk.length;
+    // Pausing on the last byte would keep undici from seeing that the reply is complete.
+    if (this.#blocked && this.#remaining !== 0) controller.pause();
+  }
+
+  onResponseEnd(_controller: Dispatcher.DispatchController, trailers: ParsedHeaders): void {
+    this.#scheduleFlush();
+    this.#complete = true;
+    if (Object.keys(trailers).length > 0) this.#response.addTrailers(trailers);
+  }
+
+  onResponseError(_controller: Dispatcher.DispatchController, error: Error): void {
+    this.#scheduleFlush();
+    // undici takes the Content-Length of a 304 for a body that never came.
+    if (this.started && this.#remaining === 0) this.#complete = true;
+    else this.#failure = failureCode(error);
+  }
+
+  /** The exchange is over: whatever undici still reports is dropped. */
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  /** Ends the reply with `errorEvent`, or breaks it off where none can be added. */
+  endWith(errorEvent: Buffer | null): void {
+    if (errorEvent === null || this.#remaining !== null || this.#response.writableEnded) {
+      this.breakOff();
+      return;
+    }
+    const cancel = this.#clock.after(LINGER_MS, () => this.#response.destroy());
+    this.#response.once('close', cancel).end(errorEvent);
+  }
+
+  /** Delivers what has come, then closes the connection so that the client sees a broken reply. */
+  breakOff(): void {
+    const { socket, chunkedEncoding } = this.#response;
+    if (socket === null || socket.destroyed) {
+      this.#response.destroy();
+      return;
+    }
+    socket.once(
+      'close',
+      this.#clock.after(LINGER_MS, () => socket.destroy()),
+    );
+    // Where closing is what marks a body's end, as in HTTP/1.0, only a reset tells a cut from an end.
+    if (chunkedEncoding || this.#remaining !== null) socket.destroySoon();
+    else socket.write(NOTHING, () => socket.destroyed || socket.resetAndDestroy());
+  }
+
+  #scheduleFlush(): void {
+    if (this.#flushDue) return;
+    this.#flushDue = true;
+    this.#arrivedAt = this.#clock.now();
+    process.nextTick(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    this.#flushDue = false;
+    if (this.#stopped) return;
+    const chunks = this.#chunks;
+    this.#chunks = [];
+    if (this.started) this.#write(chunks);
+    try {
+      for (const chunk of chunks) this.#call.replyData(chunk, this.#arrivedAt);
+    } catch {
+      this.#losses.unmeasured('internal');
+    }
+    if (this.#complete) {
+      this.#stopped = true;
+      this.#call.replyEnd();
+      this.#owner.onUpstreamDone();
+    } else if (this.#failure !== null) {
+      this.#owner.onUpstreamFailed(this.#failure);
+    }
+  };
+
+  #write(chunks: readonly Buffer[]): void {
+    const response = this.#response;
+    const { socket } = response;
+    const filter = this.#filter;
+    let hasRoom = true;
+    socket?.cork();
+    for (const chunk of chunks) hasRoom = response.write(filter === null ? chunk : filter.push(chunk));
+    if (filter !== null && (this.#complete || this.#failure !== null)) response.write(filter.end());
+    if (this.#complete) response.end(this.#onEnded);
+    // Unlike flushHeaders, an empty write sends the headers as the bytes that they came as.
+    else if (this.#headersDue && chunks.length === 0) response.write(NOTHING);
+    this.#headersDue = false;
+    socket?.uncork();
+
+    // A large write reports a full buffer even when the kernel then takes all of it.
+    if (this.#blocked || (hasRoom && !this.#complete) || response.writableLength === 0) return;
+    this.#blocked = true;
+    this.#call.clientBlocked();
+    if (!this.#complete) response.once('drain', this.#onDrain);
+  }
+
+  readonly #onDrain = (): void => {
+    this.#blocked = false;
+    this.#call.clientResumed();
+    this.#controller?.resume();
+  };
+
+  readonly #onEnded = (): void => {
+    // Node also reports a write that failed as finished.
+    const { socket } = this.#response.req;
+    if (socket.errored || (socket.destroyed && this.#blocked)) return;
+    this.#call.clientResumed();
+    this.#owner.onDelivered();
+  };
+}

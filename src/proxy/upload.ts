@@ -1,0 +1,86 @@
+import type { IncomingMessage } from 'node:http';
+import { Readable } from 'node:stream';
+import { UsageRequest } from '../decode/usage-request.ts';
+import type { CallMeter } from '../measure/call-meter.ts';
+
+/** How far we read ahead of the upstream. It lets most queued requests be described, and their clients' leaving seen. */
+const READ_AHEAD_BYTES = 256 * 1024;
+/** The largest body that we hold in order to ask for usage. A larger one goes on as it is. */
+const MAX_HELD_BYTES = 16 * 1024 * 1024;
+
+export interface Body {
+  content: Buffer | Readable | null;
+  /** We added the option that asks for usage. */
+  askedForUsage: boolean;
+}
+
+/**
+ * Reads a request's body for the upstream and shows each chunk to the meter afterwards.
+ * `ready` is called once, as soon as there is something to send. The upstream gets a stream of our own
+ * because undici destroys a body when its request fails, and the client's socket must outlive that for the 502.
+ */
+export function startUpload(
+  request: IncomingMessage,
+  call: CallMeter,
+  askForUsage: boolean,
+  ready: (body: Body) => void,
+): void {
+  const chunked = request.headers['transfer-encoding'] !== undefined;
+  const length = chunked ? null : Number(request.headers['content-length'] ?? 0);
+  if (length === 0) {
+    call.requestEnd();
+    ready({ content: null, askedForUsage: false });
+    return;
+  }
+
+  let usage = askForUsage && (length ?? 0) <= MAX_HELD_BYTES ? new UsageRequest() : null;
+  let held: Buffer[] = [];
+  let received = 0;
+  let stream: Readable | null = null;
+
+  const onData = (chunk: Buffer): void => {
+    received += chunk.length;
+    if (stream !== null) {
+      if (!stream.destroyed && !stream.push(chunk)) request.pause();
+      call.requestData(chunk);
+      return;
+    }
+    call.requestData(chunk);
+    held.push(chunk);
+    if (usage !== null && received <= MAX_HELD_BYTES) {
+      usage.push(chunk);
+    } else if (received === length) {
+      onEnd();
+    } else {
+      stream = streamOf(request, held);
+      held = [];
+      usage = null;
+      ready({ content: stream, askedForUsage: false });
+    }
+  };
+
+  const onEnd = (): void => {
+    request.off('data', onData).off('end', onEnd);
+    stream?.push(null);
+    call.requestEnd();
+    if (stream !== null) return;
+    const { body, asked } = usage?.end() ?? { body: held, asked: false };
+    ready({ content: body.length === 1 ? (body[0] ?? null) : Buffer.concat(body), askedForUsage: asked });
+  };
+
+  request.on('data', onData).on('end', onEnd);
+}
+
+function streamOf(request: IncomingMessage, start: readonly Buffer[]): Readable {
+  const stream = new Readable({
+    highWaterMark: READ_AHEAD_BYTES,
+    read: () => request.resume(),
+    // What the upstream no longer wants is read and dropped, so that the client gets to read our reply.
+    destroy(_error, done) {
+      request.resume();
+      done(null);
+    },
+  });
+  for (const chunk of start) stream.push(chunk);
+  return stream;
+}

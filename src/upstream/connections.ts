@@ -1,0 +1,172 @@
+// Keep-alive connections to one upstream. undici's own pool cannot say which request paid for a connect,
+// cancel one, or stay constant-time with thousands open, so each request here has an undici Client to itself.
+import { type LookupFunction, Socket } from 'node:net';
+import { buildConnector, Client, type Dispatcher } from 'undici';
+import type { Clock } from '../core/clock.ts';
+import { errorCode } from '../core/text.ts';
+import { openTunnel } from './outbound-proxy.ts';
+
+export const MAX_HEADER_BYTES = 128 * 1024;
+export const CONNECT_TIMEOUT = 'CONNECT_TIMEOUT';
+
+export const CLIENT_OPTIONS = {
+  // A reply may take as long as it likes; undici would end it after five minutes.
+  headersTimeout: 0,
+  bodyTimeout: 0,
+  // Under the five seconds after which many servers close an idle socket without having said so.
+  keepAliveTimeout: 4000,
+  maxHeaderSize: MAX_HEADER_BYTES,
+} satisfies Client.Options;
+
+/** Node's 250 ms for each address of a host is too little for a provider on another continent. */
+const ADDRESS_ATTEMPT_MS = 2000;
+
+export interface ReplyHandler extends Dispatcher.DispatchHandler {
+  /** The request needs a new connection. */
+  onConnecting(): void;
+  onConnected(connectMs: number): void;
+}
+
+export interface PoolOptions {
+  /** Only its origin is used. */
+  url: URL;
+  proxy: URL | null;
+  connectTimeoutMs: number;
+  clock: Clock;
+  lookup?: LookupFunction;
+}
+
+/** The code of a failed exchange. undici has its own name for what Node calls a reset. */
+export function failureCode(error: unknown): string {
+  const code = errorCode(error);
+  return code === 'UND_ERR_SOCKET' ? 'ECONNRESET' : code;
+}
+
+/** Holds no more idle connections than were once in use together, and sets no cap on those. */
+export class ConnectionPool {
+  readonly #options: PoolOptions;
+  readonly #connector: buildConnector.connector;
+  /** The most recently used is last and taken first, so that spare ones expire. */
+  readonly #idle: Connection[] = [];
+  #closed = false;
+
+  constructor(options: PoolOptions) {
+    this.#options = options;
+    this.#connector = buildConnector({
+      timeout: 0,
+      autoSelectFamily: true,
+      autoSelectFamilyAttemptTimeout: Math.ceil(
+        Math.max(10, Math.min(ADDRESS_ATTEMPT_MS, options.connectTimeoutMs / 2)),
+      ),
+      lookup: options.lookup,
+    });
+  }
+
+  /** Sends one request, once. The caller then releases or destroys the connection. */
+  send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): Connection {
+    const connection = this.#idle.pop() ?? new Connection(this, this.#options);
+    connection.send(request, handler);
+    return connection;
+  }
+
+  /** Closes idle connections now, and the others when their requests end. */
+  close(): void {
+    this.#closed = true;
+    for (const connection of this.#idle.splice(0)) connection.destroy();
+  }
+
+  keep(connection: Connection): void {
+    if (this.#closed) connection.destroy();
+    else this.#idle.push(connection);
+  }
+
+  forget(connection: Connection): void {
+    const index = this.#idle.indexOf(connection);
+    if (index >= 0) this.#idle.splice(index, 1);
+  }
+
+  /** Connects within the time limit, calling `done` exactly once. Returns a function that gives up. */
+  dial(target: buildConnector.Options, done: (result: Socket | Error) => void): () => void {
+    const { url, proxy, clock, connectTimeoutMs } = this.#options;
+    let settled = false;
+    let abandon = (): void => {};
+    const settle = (result: Socket | Error): void => {
+      if (settled) return;
+      settled = true;
+      cancelTimer();
+      if (result instanceof Error) abandon();
+      done(result);
+    };
+    const giveUp = (): void =>
+      settle(Object.assign(new Error('Connect timed out'), { code: CONNECT_TIMEOUT }));
+    const cancelTimer = clock.after(connectTimeoutMs, giveUp);
+    const connect = (httpSocket?: Socket): void => {
+      // The connector returns its socket, though its type does not say so.
+      const pending: unknown = this.#connector({ ...target, httpSocket }, (...[error, socket]) =>
+        settle(error === null ? socket : error),
+      );
+      abandon = () => pending instanceof Socket && pending.destroy();
+    };
+    if (proxy === null) connect();
+    else {
+      abandon = openTunnel(proxy, url, (tunnel) =>
+        tunnel instanceof Error || url.protocol === 'http:' ? settle(tunnel) : connect(tunnel),
+      );
+    }
+    return giveUp;
+  }
+}
+
+export class Connection {
+  readonly #pool: ConnectionPool;
+  readonly #clock: Clock;
+  readonly #client: Client;
+  #socket: Socket | null = null;
+  #handler: ReplyHandler | null = null;
+  #stopDialling: (() => void) | null = null;
+
+  constructor(pool: ConnectionPool, { url, clock }: PoolOptions) {
+    this.#pool = pool;
+    this.#clock = clock;
+    this.#client = new Client(url.origin, {
+      ...CLIENT_OPTIONS,
+      connect: (target, callback) => this.#connect(target, callback),
+    });
+  }
+
+  send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
+    this.#handler = handler;
+    this.#client.dispatch(request, handler);
+  }
+
+  /** The reply is complete, so the connection may serve another request. */
+  release(): void {
+    this.#handler = null;
+    if (this.#socket?.destroyed === false) this.#pool.keep(this);
+    else this.destroy();
+  }
+
+  /** Closes the socket, which cancels the request at the upstream. A socket handed over by an upgrade stays open. */
+  destroy(): void {
+    this.#handler = null;
+    this.#client.destroy(() => {});
+    this.#stopDialling?.();
+  }
+
+  #connect(target: buildConnector.Options, callback: buildConnector.Callback): void {
+    const startedAt = this.#clock.now();
+    this.#handler?.onConnecting();
+    this.#stopDialling = this.#pool.dial(target, (result) => {
+      this.#stopDialling = null;
+      if (result instanceof Error) {
+        callback(result, null);
+        return;
+      }
+      this.#socket = result.once('close', () => {
+        if (this.#handler === null) this.#pool.forget(this);
+      });
+      this.#handler?.onConnected(this.#clock.now() - startedAt);
+      callback(null, result);
+    });
+  }
+}
