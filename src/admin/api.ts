@@ -18,14 +18,13 @@ const REQUEST_MEASURES: readonly RequestMeasure[] = MEASURES.filter((measure) =>
 
 /** The JSON routes, under `/api`. */
 export function apiRoutes(deps: AdminDeps, history: History, figures: Figures): Hono {
-  const { openCalls } = deps;
   const routes = new Hono();
 
   routes.get('/overview', (context) => context.json(overviewOf(deps, history)));
 
   routes.get('/streams', (context) => {
-    const calls = selectCalls(openCalls, readFilter(context, Number.POSITIVE_INFINITY));
-    const ifStillOpen = (call: Call): object | null => (openCalls.has(call) ? call.snapshot() : null);
+    const calls = selectCalls(deps.openCalls, readFilter(context, Number.POSITIVE_INFINITY));
+    const ifStillOpen = (call: Call): object | null => (deps.openCalls.has(call) ? call.snapshot() : null);
     return replyInPieces(context, JSON_TYPE, jsonArray(calls, ifStillOpen));
   });
 
@@ -41,7 +40,7 @@ export function apiRoutes(deps: AdminDeps, history: History, figures: Figures): 
   routes.get('/requests/:id', (context) => {
     const id = context.req.param('id');
     const matches = (candidate: { id: string }): boolean => candidate.id === id;
-    const request = history.all().find(matches) ?? [...openCalls].find(matches)?.snapshot();
+    const request = history.all().find(matches) ?? [...deps.openCalls].find(matches)?.snapshot();
     if (!request) return context.json({ error: 'no request with this id is in memory' }, 404);
     const client = history.latest.clients.toArray().findLast(matches) ?? null;
     return context.json({ request, client } satisfies Lookup);

@@ -16,7 +16,7 @@ interface Props {
 }
 
 const TEXTS = {
-  cdf: { title: 'Share of requests within a time', empty: 'No samples of this measure' },
+  cdf: { title: 'Latency CDF: the share of requests within each time', empty: 'No samples of this measure' },
   trend: {
     title: `p95 over time, of the latest ${VERDICT_WINDOW} samples`,
     empty: `A line starts at ${MIN_VERDICT_SAMPLES} samples`,
@@ -96,7 +96,7 @@ function optionsFor(kind: ChartKind, labels: string[], width: number): uPlot.Opt
     filter: (_, splits) => splits,
     values: (_, splits) => splits.map(formatDuration),
   };
-  const timeAxis: uPlot.Axis = { ...axis, space: 100, values: (_, splits) => splits.map(formatTime) };
+  const timeAxis: uPlot.Axis = { ...axis, space: 70, values: (_, splits) => splits.map(formatTime) };
   const shareAxis: uPlot.Axis = {
     ...axis,
     splits: [0, 0.25, 0.5, 0.75, 0.95],

@@ -30,7 +30,7 @@ export function ModelTails(): JSX.Element {
         <h2 id="tails-title">Tails by model</h2>
         {tails?.window && (
           <p>
-            The last {formatCount(tails.window.requests)} to finish, {formatTime(tails.window.fromEpochMs)} to{' '}
+            Latest requests ({formatCount(tails.window.requests)}), {formatTime(tails.window.fromEpochMs)} to{' '}
             {formatTime(tails.window.toEpochMs)}
           </p>
         )}

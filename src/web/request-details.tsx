@@ -86,11 +86,13 @@ function AllFacts({ request, client }: Lookup): JSX.Element {
     'Per second': request.tokensPerSecond,
     Source: request.tokenSource,
   };
-  const times = {
+  const reply = {
+    Status: request.status,
+    Error: request.error,
+    'Finish reason': request.finishReason,
     'First content': formatDuration(request.firstContentMs),
     'Client blocked': formatDuration(request.clientBlockedMs),
     'Proxy pause': formatDuration(request.loopLagMs),
-    'In flight': request.inFlight,
     ...(client && {
       'Client: first token': formatDuration(client.firstTokenMs),
       'Client: total': formatDuration(client.totalMs),
@@ -105,16 +107,14 @@ function AllFacts({ request, client }: Lookup): JSX.Element {
     API: request.api,
     App: request.app,
     Upstream: request.upstream,
+    'In flight': request.inFlight,
     Budget: request.budget,
     'Answered by': request.responseModel,
-    Status: request.status,
-    Error: request.error,
-    'Finish reason': request.finishReason,
   };
   return (
     <div class="facts">
       <Facts title="Tokens" facts={counts} />
-      <Facts title="Timing" facts={times} />
+      <Facts title="Reply" facts={reply} />
       <Facts title="Request" facts={names} />
     </div>
   );

@@ -32,8 +32,8 @@ export class RequestTable<Row extends AnyRecord> extends Component<Props<Row>> {
     const selection = getSelection();
     const { anchorNode, anchorOffset = 0, focusNode, focusOffset = 0, isCollapsed } = selection ?? {};
     return () => {
-      const body = this.#body.current;
-      if (focused instanceof HTMLElement && body?.contains(focused)) focused.focus({ preventScroll: true });
+      const dropped = document.activeElement === document.body && this.#body.current?.contains(focused);
+      if (dropped && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
       if (isCollapsed || !(anchorNode instanceof Text && focusNode instanceof Text)) return;
       const fits = anchorOffset <= anchorNode.length && focusOffset <= focusNode.length;
       const moved = selection?.anchorNode !== anchorNode || selection.focusNode !== focusNode;

@@ -70,7 +70,7 @@ describe('probes and metrics', () => {
   });
 
   test('a scrape leaves piece by piece, and stops when the scraper does', async () => {
-    let release;
+    let release = () => {};
     let stopped = false;
     async function* body() {
       try {
