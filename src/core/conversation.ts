@@ -7,6 +7,8 @@ export interface Turn {
   answer?: string;
   /** For an assistant turn: the id of its first tool call. */
   toolCallId?: string;
+  /** For the last turn that was read of too many: roughly the length of the text in those that follow. */
+  unreadLength?: number;
 }
 
 /** What a request says of itself. It holds the prompt, so it is read at once and never stored. */

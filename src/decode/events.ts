@@ -60,6 +60,7 @@ export class Events implements FrameListener {
   }
 
   done(): void {
+    if (!this.readable) return;
     this.#begin();
     this.#reply.terminal();
   }

@@ -28,7 +28,7 @@ export interface RequestReader {
 
 interface Body {
   push(chunk: Buffer): void;
-  take(whole: boolean): Fields;
+  take(whole: boolean): { members: Fields; skippedLength?: number };
 }
 
 /** Reads a copy of a request body for what it asks. */
@@ -48,9 +48,9 @@ export function readRequest({ dialect, path, header, losses, onFacts }: RequestO
 
   function report(whole: boolean): void {
     if (!body) return;
-    const members = body.take(whole && decoded);
+    const { members, skippedLength } = body.take(whole && decoded);
     body = null;
-    onFacts({
+    const facts: RequestFacts = {
       model: nameOf(members.model),
       stream: members.stream === true,
       reasoning: asksToReason(members),
@@ -58,7 +58,10 @@ export function readRequest({ dialect, path, header, losses, onFacts }: RequestO
       conversational: true,
       previousResponseId: null,
       ...dialect.request(members, path),
-    });
+    };
+    const lastTurn = facts.turns.at(-1);
+    if (lastTurn && skippedLength) lastTurn.unreadLength = skippedLength;
+    onFacts(facts);
   }
 
   return {
@@ -83,15 +86,15 @@ function jsonBody(losses: Losses): Body {
       started ||= text !== '';
     },
     take(whole) {
-      const { value, trimmed } = whole ? json.take() : json.takePartial();
+      const { value, trimmed, skippedLength } = whole ? json.take() : json.takePartial();
       if (trimmed) losses.unmeasured('oversized');
       else if (whole && started && !isFields(value)) losses.unmeasured('malformed');
-      return fields(value);
+      return { members: fields(value), skippedLength };
     },
   };
 }
 
 function formBody(boundary: string): Body {
   const form = new MultipartReader(boundary, ['model', 'stream']);
-  return { push: (chunk) => form.push(chunk), take: () => form.fields };
+  return { push: (chunk) => form.push(chunk), take: () => ({ members: form.fields }) };
 }

@@ -31,18 +31,13 @@ export const anthropicMessages: Dialect = {
       case 'content_block_stop':
         reply.close(payload.index);
         return true;
-      case 'message_start': {
-        const message = fields(payload.message);
-        reply.identify(message.id, message.model);
-        readUsage(message.usage, false, reply);
+      case 'message_start':
+        readMessage(fields(payload.message), Boolean(fields(payload.message).stop_reason), reply);
         return true;
-      }
-      case 'message_delta': {
-        const reason = fields(payload.delta).stop_reason;
+      case 'message_delta':
         readUsage(payload.usage, true, reply);
-        if (reason) reply.finish(reason);
+        reply.finish(fields(payload.delta).stop_reason);
         return true;
-      }
       case 'message_stop':
         reply.terminal();
         return true;
@@ -50,12 +45,7 @@ export const anthropicMessages: Dialect = {
         return false;
     }
   },
-  whole(body, reply) {
-    reply.identify(body.id, body.model);
-    for (const block of list(body.content)) readBlock(fields(block), reply);
-    readUsage(body.usage, true, reply);
-    reply.finish(body.stop_reason);
-  },
+  whole: (body, reply) => readMessage(body, true, reply),
   errorBody,
   errorEvent: (error) => ({ name: 'error', data: errorBody(error) }),
 };
@@ -63,6 +53,13 @@ export const anthropicMessages: Dialect = {
 function errorBody({ status, message }: ProxyError): Fields {
   const type = ERROR_TYPES[status] ?? (status >= 500 ? 'api_error' : 'invalid_request_error');
   return { type: 'error', error: { type, message } };
+}
+
+function readMessage(message: Fields, complete: boolean, reply: Reply): void {
+  reply.identify(message.id, message.model);
+  for (const block of list(message.content)) readBlock(fields(block), reply);
+  readUsage(message.usage, complete, reply);
+  reply.finish(message.stop_reason);
 }
 
 /** Stands for a tool that the provider is running, from its call until its result. No block has this index. */

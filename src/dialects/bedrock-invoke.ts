@@ -3,7 +3,7 @@ import type { RequestFacts } from '../core/conversation.ts';
 import { anthropicMessages } from './anthropic.ts';
 import { bedrockConverse, bedrockErrors, bedrockModel } from './bedrock-converse.ts';
 import type { Dialect } from './dialect.ts';
-import { chatTurns, readChoices } from './openai-chat.ts';
+import { chatTurns, readChunk, readCompletion } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
 import type { Reply } from './reply.ts';
 import { count, type Fields, fields, isFields, list, sum } from './values.ts';
@@ -21,7 +21,7 @@ export const bedrockInvoke: Dialect = {
     const known =
       anthropicMessages.event(payload, reply, '') ||
       readNovaEvent(payload, reply) ||
-      ('choices' in payload ? readChoices(payload, reply) : readText(payload, reply));
+      ('choices' in payload ? readChunk(payload, reply) : readText(payload, reply));
     const metrics = payload['amazon-bedrock-invocationMetrics'];
     if (!isFields(metrics)) return known;
     readMetrics(metrics, reply);
@@ -33,7 +33,7 @@ export const bedrockInvoke: Dialect = {
       Number.parseInt(header(`x-amzn-bedrock-${name}-token-count`) ?? '', 10);
     if (body.type === 'message') anthropicMessages.whole(body, reply, header);
     else if (isFields(body.output)) bedrockConverse.whole(body, reply, header);
-    else if ('choices' in body) readChoices(body, reply);
+    else if ('choices' in body) readCompletion(body, reply);
     else readText(body, reply);
     const metrics = {
       inputTokenCount: counted('input'),
@@ -77,7 +77,7 @@ function readText(payload: Fields, reply: Reply): boolean {
       result.totalOutputTextTokenCount ?? result.tokenCount ?? result.generation_token_count,
     ),
   });
-  if (reason) reply.finish(reason);
+  reply.finish(reason);
   return output !== undefined || reason !== undefined;
 }
 

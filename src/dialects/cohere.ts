@@ -18,7 +18,10 @@ export const cohereChat: Dialect = {
     reply.identify(payload.id, null);
     readMessage(fields(delta.message), reply);
     if (type === 'tool-call-end' || type === 'content-end') reply.close(payload.index);
-    if (type === 'message-end') readEnding(delta.usage, delta.finish_reason, reply);
+    if (type === 'message-end') {
+      readEnding(delta.usage, delta.finish_reason, reply);
+      reply.terminal();
+    }
     return V2_EVENT.test(type);
   },
   whole(body, reply) {
@@ -63,6 +66,7 @@ function readV1Event(payload: Fields, reply: Reply): true {
     reply.toolCall(null, call.name, call.parameters);
   } else if (payload.event_type === 'stream-end') {
     readEnding(fields(payload.response).meta, payload.finish_reason, reply);
+    reply.terminal();
   }
   return true;
 }
@@ -79,7 +83,6 @@ function readEnding(usage: unknown, reason: unknown, reply: Reply): void {
   });
   if (reason === 'ERROR' || reason === 'TIMEOUT') reply.error(reason);
   reply.finish(reason);
-  reply.terminal();
 }
 
 function v1Turns(body: Fields): Turn[] {

@@ -56,8 +56,7 @@ function readCandidates(payload: Fields, reply: Reply): void {
   for (const { index, finishReason } of candidates) {
     if (finishReason !== 'FINISH_REASON_UNSPECIFIED') reply.choice(index, finishReason);
   }
-  const { blockReason } = fields(payload.promptFeedback);
-  if (blockReason) reply.finish(blockReason);
+  reply.finish(fields(payload.promptFeedback).blockReason);
 }
 
 function readPart(part: Fields, reply: Reply): void {

@@ -1,6 +1,6 @@
 import type { Dialect } from './dialect.ts';
 import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
-import { readChoices } from './openai-chat.ts';
+import { readChunk } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
 import { text } from './values.ts';
 
@@ -38,7 +38,7 @@ export const openaiTranscription: Dialect = {
   event(payload, reply) {
     const type = text(payload.type);
     // vLLM streams a transcript as chat chunks.
-    if (!type.startsWith('transcript')) return readChoices(payload, reply);
+    if (!type.startsWith('transcript')) return readChunk(payload, reply);
     if (type.endsWith('.delta')) reply.output('answer', payload.delta ?? payload.text);
     if (type === 'transcript.text.segment') reply.output('answer', payload.text);
     readOpenaiUsage(payload.usage, reply);

@@ -13,8 +13,8 @@ export const openaiChat: Dialect = {
     choices: count(body.n) || 1,
     turns: chatTurns(body),
   }),
-  event: readChoices,
-  whole: readChoices,
+  event: readChunk,
+  whole: readCompletion,
   errorBody: openaiErrorBody,
 };
 
@@ -34,16 +34,24 @@ export function chatTurns(body: Fields, idOf = (call: Fields): unknown => call.i
   return prompt.turns;
 }
 
+export function readChunk(payload: Fields, reply: Reply): boolean {
+  return readChoices(payload, true, reply);
+}
+
+export function readCompletion(body: Fields, reply: Reply): void {
+  readChoices(body, false, reply);
+}
+
 /** A chunk and a whole reply differ only in `delta` against `message`; completions have `text` instead. */
-export function readChoices(payload: Fields, reply: Reply): boolean {
+function readChoices(payload: Fields, streamed: boolean, reply: Reply): boolean {
   reply.identify(payload.id, payload.model);
   const choices = list(payload.choices);
   for (const item of choices) {
     const choice = fields(item);
     // Perplexity sends both, and its `message` repeats all the text so far.
-    const streamed = isFields(choice.delta) && payload.object !== 'chat.completion';
-    readMessage(fields(streamed ? choice.delta : (choice.message ?? choice.delta)), reply);
-    if (!choice.delta) reply.output('answer', choice.text);
+    const message = fields(streamed ? (choice.delta ?? choice.message) : choice.message);
+    readMessage(message, reply);
+    if (!message.content) reply.output('answer', choice.text);
     reply.choice(choice.index, null);
   }
   for (const item of choices) {

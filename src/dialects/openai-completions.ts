@@ -1,6 +1,6 @@
 import type { Dialect } from './dialect.ts';
 import { openaiErrorBody, openaiModel } from './openai.ts';
-import { readChoices } from './openai-chat.ts';
+import { readChunk, readCompletion } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
 import { count, list } from './values.ts';
 
@@ -18,7 +18,7 @@ export const openaiCompletions: Dialect = {
       conversational: false,
     };
   },
-  event: readChoices,
-  whole: readChoices,
+  event: readChunk,
+  whole: readCompletion,
   errorBody: openaiErrorBody,
 };

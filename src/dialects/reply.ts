@@ -12,6 +12,10 @@ export function errorCodeIn(error: unknown): string | null {
   return codeOf(named) ?? codeOf(code);
 }
 
+function isReason(value: unknown): value is string {
+  return typeof value === 'string' && value !== '';
+}
+
 /** What a dialect tells of one reply. Takes unchecked values, and passes on only what is valid and new. */
 export class Reply {
   finished = false;
@@ -92,10 +96,10 @@ export class Reply {
     this.#choices ??= new Map();
     const choices = this.#choices;
     const key = count(index) ?? 0;
-    const over = typeof reason === 'string' && reason !== '';
+    const over = isReason(reason);
     if (choices.has(key) ? over : choices.size < MAX_TRACKED) choices.set(key, over);
     if (!over) return;
-    if (key === 0 || this.#reason === null) this.#reason = codeOf(reason);
+    if (key === 0 || this.#reason === null) this.#reason = reason;
     if (choices.size >= this.#expectedChoices) this.settle();
   }
 
@@ -104,9 +108,10 @@ export class Reply {
     if (this.#choices && ![...this.#choices.values()].includes(false)) this.finish(this.#reason);
   }
 
+  /** Does nothing without a reason. */
   finish(reason: unknown): void {
+    if (this.finished || !isReason(reason)) return;
     this.#think(false);
-    if (this.finished) return;
     this.finished = true;
     this.#signals.finish(codeOf(reason));
   }

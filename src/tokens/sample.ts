@@ -24,7 +24,7 @@ export function samplePrompt(turns: Turn[], chat = true): TextSample | null {
   const short = length <= PROMPT_EXCERPTS * PROMPT_EXCERPT_LENGTH;
   return {
     pieces: short ? turns.flatMap((turn) => turn.texts) : excerptsOf(turns, length / PROMPT_EXCERPTS),
-    length,
+    length: length + (turns.at(-1)?.unreadLength ?? 0),
     overheadTokens: chat ? turns.length * TOKENS_PER_TURN + TOKENS_PER_CHAT : 0,
   };
 }

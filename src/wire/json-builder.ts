@@ -5,11 +5,13 @@ export interface JsonBudget {
 }
 
 const MAX_DEPTH = 64;
+/** Listing the members of a larger object would pause the event loop. */
+const MAX_OBJECT_MEMBERS = 4096;
 /** Past the budget, a container still takes this many members and a string this many characters. */
 const FEW_MEMBERS = 64;
 const FEW_CHARACTERS = 256;
 /** Values that those few members may add in all. The root's own always fit. */
-const RESERVE_VALUES = 10_000;
+const RESERVE_VALUES = 8192;
 
 interface OpenContainer {
   value: unknown[] | Record<string, unknown>;
@@ -23,6 +25,7 @@ interface OpenContainer {
 export class JsonBuilder {
   root: unknown;
   trimmed = false;
+  skippedLength = 0;
   /** The name of the object member that comes next. */
   key = '';
   readonly #open: OpenContainer[] = [];
@@ -46,7 +49,8 @@ export class JsonBuilder {
     if (!parent) return true;
     const depth = this.#open.length;
     const spare = parent.size < FEW_MEMBERS && (depth === 1 || this.#values > -RESERVE_VALUES);
-    if (depth <= MAX_DEPTH && (this.#values > 0 || spare)) return true;
+    const fits = depth <= MAX_DEPTH && (parent.size < MAX_OBJECT_MEMBERS || Array.isArray(parent.value));
+    if (fits && (this.#values > 0 || spare)) return true;
     this.trimmed = true;
     return false;
   }

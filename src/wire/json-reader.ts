@@ -4,14 +4,16 @@ import { JsonScanner } from './json-scanner.ts';
 /** Up to here JSON.parse is the fastest way, and too quick to delay another stream. */
 const PARSE_AT_ONCE = 64 * 1024;
 
-export const REQUEST_BUDGET: JsonBudget = { values: 200_000, characters: 32 * 1024 * 1024 };
-export const REPLY_BUDGET: JsonBudget = { values: 20_000, characters: 1024 * 1024 };
+export const REQUEST_BUDGET: JsonBudget = { values: 50_000, characters: 32 * 1024 * 1024 };
+export const REPLY_BUDGET: JsonBudget = { values: 10_000, characters: 1024 * 1024 };
 
 export interface JsonDocument {
   /** Undefined when the text was not JSON. */
   value: unknown;
   /** Some of it was over the budget and is missing from `value`. */
   trimmed: boolean;
+  /** The length of the members that are missing. */
+  skippedLength?: number;
 }
 
 /** Reads JSON documents of any size, one after another. Never throws. */
@@ -59,7 +61,11 @@ export class JsonReader {
   #takeScanned(whole: boolean): JsonDocument {
     const builder = this.#scan(whole);
     this.discard();
-    return { value: builder?.root, trimmed: builder?.trimmed ?? false };
+    return {
+      value: builder?.root,
+      trimmed: builder?.trimmed ?? false,
+      skippedLength: builder?.skippedLength,
+    };
   }
 
   /** Hands over the waiting text. Null once the document has proved malformed. */

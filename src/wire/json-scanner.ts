@@ -14,7 +14,7 @@ export class JsonScanner {
   /** A literal or an escape that the last piece ended in. */
   #carry = '';
   #string: string | null = null;
-  /** Follows a value that is over the budget. Only its brackets and quotes are checked. */
+  /** Follows what is over the budget. Only its brackets and quotes are checked. */
   readonly #skipped = new JsonNesting();
 
   constructor(builder: JsonBuilder) {
@@ -62,11 +62,7 @@ export class JsonScanner {
 
   #readValue(text: string, at: number): number {
     const token = text[at];
-    if (!this.#builder.accepts()) {
-      // A list that refuses one member refuses the rest, so they are all skipped in one go.
-      if (this.#builder.inside === 'array') return this.#skipRestOfArray(at);
-      if (token === '"' || token === '{' || token === '[') return this.#skip(text, at);
-    }
+    if (!this.#builder.accepts()) return this.#skipRestOfContainer(at);
     if (token === '"') {
       this.#string = '';
     } else if (token === '{' || token === '[') {
@@ -86,8 +82,7 @@ export class JsonScanner {
       this.#carry = text.slice(at);
       return end;
     }
-    const value: unknown = JSON.parse(text.slice(at, end));
-    if (this.#builder.accepts()) this.#builder.add(value);
+    this.#builder.add(JSON.parse(text.slice(at, end)));
     this.#valueEnded();
     return end;
   }
@@ -112,7 +107,8 @@ export class JsonScanner {
     return quote + 1;
   }
 
-  #skipRestOfArray(at: number): number {
+  /** A container that refuses one member would refuse the rest. */
+  #skipRestOfContainer(at: number): number {
     this.#builder.close();
     this.#skipped.depth = 1;
     return at;
@@ -120,6 +116,7 @@ export class JsonScanner {
 
   #skip(text: string, start: number): number {
     const end = this.#skipped.findEnd(text, start);
+    this.#builder.skippedLength += (end < 0 ? text.length : end) - start;
     if (end < 0) return text.length;
     this.#valueEnded();
     return end;

@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import type { FrameListener, Framer } from './framer.ts';
+import { JsonNesting } from './json-nesting.ts';
 import { JsonReader, REPLY_BUDGET } from './json-reader.ts';
 
 /** Of a line that is not data, only this much is kept. */
@@ -15,8 +16,9 @@ export class SseFramer implements Framer {
   /** The start of the current line, until it proves to be data. */
   #field = '';
   #inData = false;
-  /** `bare` is JSON without `data:`, which is how Gemini reports an error in mid-stream. */
-  #event: 'none' | 'data' | 'bare' = 'none';
+  #hasData = false;
+  /** Follows JSON that has no `data:` before it, which is how Gemini reports an error in mid-stream. */
+  #bare: JsonNesting | null = null;
   #name = '';
   #usesCrlf = false;
   #endedInCr: 'no' | 'lineEnded' | 'lineHeld' = 'no';
@@ -53,11 +55,12 @@ export class SseFramer implements Framer {
   /** An unfinished event is dropped, as clients drop it. */
   end(): void {
     if (this.#endedInCr === 'lineHeld') this.#endLine();
-    if (this.#event === 'bare') this.#dispatch();
+    if (this.#bare?.open === false) this.#dispatch();
+    else if (this.#field.length > 'retry'.length) this.#endLine();
   }
 
   encodeFailure(json: string, name: string | undefined): Buffer | null {
-    const midEvent = this.#event !== 'none' || this.#field !== '' || this.#name !== '';
+    const midEvent = this.#hasData || this.#field !== '' || this.#name !== '';
     if (midEvent || this.#endedInCr === 'lineHeld') return null;
     const eol = this.#usesCrlf ? '\r\n' : '\n';
     return Buffer.from(`${name ? `event: ${name}${eol}` : ''}data: ${json}${eol}${eol}`);
@@ -73,31 +76,39 @@ export class SseFramer implements Framer {
 
   #extendLine(piece: string): void {
     if (this.#inData) {
-      this.#json.push(piece);
+      this.#addData(piece);
       return;
     }
     if (this.#field.length >= MAX_FIELD_LENGTH) return;
     let line = this.#field + piece;
     if (line[0] === '\ufeff') line = line.slice(1);
-    if (line.startsWith('data:')) this.#startData('data', line.slice(5));
-    else if (this.#event === 'bare' || (this.#event === 'none' && line[0] === '{'))
-      this.#startData('bare', line);
+    if (!this.#hasData && line[0] === '{') this.#bare = new JsonNesting();
+    if (line.startsWith('data:')) this.#startData(line.slice(5));
+    else if (this.#bare) this.#startData(line);
     else this.#field = line.slice(0, MAX_FIELD_LENGTH);
   }
 
-  #startData(event: 'data' | 'bare', piece: string): void {
-    if (this.#event === 'none') this.#event = event;
-    else this.#json.push('\n');
-    this.#json.push(piece);
+  #startData(piece: string): void {
+    if (this.#hasData) this.#json.push('\n');
+    this.#addData(piece);
     this.#field = '';
     this.#inData = true;
+    this.#hasData = true;
+  }
+
+  #addData(piece: string): void {
+    this.#json.push(piece);
+    if (this.#bare) for (let at = 0; at < piece.length; at++) this.#bare.step(piece.charCodeAt(at));
   }
 
   #endLine(): void {
     const field = this.#field;
+    const wasData = this.#inData;
     this.#field = '';
-    if (this.#inData) this.#inData = false;
-    else if (field === '') this.#dispatch();
+    this.#inData = false;
+    if (wasData) {
+      if (this.#bare?.open === false) this.#dispatch();
+    } else if (field === '') this.#dispatch();
     else if (field.startsWith('event:')) this.#name = field.slice(6).trim();
     else if (!IGNORED_LINE.test(field)) this.#listener.junk();
   }
@@ -106,7 +117,8 @@ export class SseFramer implements Framer {
     const name = this.#name;
     const text = this.#json.text;
     this.#name = '';
-    this.#event = 'none';
+    this.#hasData = false;
+    this.#bare = null;
     const short = text !== null && text.length < 16;
     if (short && DONE.test(text)) {
       this.#json.discard();

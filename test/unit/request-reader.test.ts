@@ -1,0 +1,205 @@
+import zlib from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { readRequest } from '../../src/decode/request-reader.ts';
+import { dialectFor } from '../../src/dialects/registry.ts';
+import { samplePrompt } from '../../src/tokens/sample.ts';
+import { CHAT, chunksOf, countLosses, decodeRequest } from '../support/decoding.ts';
+
+const GEMINI = '/v1beta/models/g:streamGenerateContent';
+const user = (content) => ({ role: 'user', content });
+const assistant = (content) => ({ role: 'assistant', content });
+
+test.each([
+  [
+    CHAT,
+    {
+      messages: [
+        { role: 'developer', content: 'S' },
+        user('Q'),
+        { ...assistant('A'), tool_calls: [{ id: 'f', function: { name: 'f' } }] },
+        { role: 'tool', content: 'R' },
+      ],
+    },
+  ],
+  [
+    '/v1/responses',
+    {
+      instructions: 'S',
+      input: [
+        user([
+          { type: 'input_text', text: 'Q' },
+          { type: 'input_image', image_url: 'data:' },
+        ]),
+        { type: 'reasoning', content: [{ text: 'T' }] },
+        assistant([{ text: 'A' }]),
+        { type: 'function_call', call_id: 'f', name: 'f' },
+        { type: 'function_call_output', output: 'R' },
+      ],
+    },
+  ],
+  [
+    '/v1/messages',
+    {
+      system: [{ text: 'S' }],
+      messages: [
+        user('Q'),
+        assistant([
+          { type: 'thinking', thinking: 'T' },
+          { text: 'A' },
+          { type: 'tool_use', id: 'f', name: 'f', input: {} },
+        ]),
+        user([{ type: 'tool_result', content: [{ text: 'R' }] }]),
+      ],
+    },
+  ],
+  [
+    GEMINI,
+    {
+      system_instruction: { parts: { text: 'S' } },
+      contents: [
+        { parts: [{ text: 'Q' }] },
+        { role: 'model', parts: [{ text: 'T', thought: true }, { text: 'A' }] },
+        { role: 'model', parts: [{ functionCall: { name: 'f' } }] },
+        { role: 'user', parts: [{ functionResponse: { response: 'R' } }] },
+      ],
+    },
+  ],
+  [
+    '/model/m/converse',
+    {
+      system: [{ text: 'S' }, { cachePoint: {} }],
+      messages: [
+        user([{ text: 'Q' }]),
+        assistant([{ text: 'A' }, { toolUse: { toolUseId: 'f', name: 'f' } }]),
+        user([{ toolResult: { content: [{ text: 'R' }] } }]),
+      ],
+    },
+  ],
+  [
+    '/api/chat',
+    {
+      messages: [
+        { role: 'system', content: 'S' },
+        user('Q'),
+        { ...assistant('A'), tool_calls: [{ function: { name: 'f' } }] },
+        { role: 'tool', content: 'R' },
+      ],
+    },
+  ],
+])('a conversation gives the same turns on %s', async (path, body) => {
+  expect((await decodeRequest(body, { path })).turns).toEqual([
+    { role: 'system', texts: ['S'] },
+    { role: 'user', texts: ['Q'] },
+    { role: 'assistant', texts: ['A', 'f'], answer: 'A', toolCallId: 'f' },
+    { role: 'tool', texts: ['R'] },
+  ]);
+});
+
+test('cache markers and the spelling of content do not change a turn', async () => {
+  const marker = { cache_control: { type: 'ephemeral' } };
+  const tool = { name: 'f', input_schema: { type: 'object' } };
+  const path = '/v1/messages';
+  const marked = await decodeRequest(
+    { tools: [{ ...tool, ...marker }], messages: [user([{ text: 'Q', ...marker }])] },
+    { path },
+  );
+  const plain = await decodeRequest({ tools: [tool], messages: [user('Q')] }, { path });
+
+  expect(marked.turns).toEqual(plain.turns);
+  expect(plain.turns.map(({ role }) => role)).toEqual(['system', 'user']);
+});
+
+test.each([
+  [CHAT, { reasoning_effort: 'high', n: 3 }, { reasoning: true, choices: 3, stream: false }],
+  [
+    CHAT,
+    { reasoning_effort: 'none', stream: 'yes', model: 5 },
+    { reasoning: false, stream: false, model: null },
+  ],
+  [CHAT, { chat_template_kwargs: { enable_thinking: true } }, { reasoning: true }],
+  ['/openai/deployments/d%201/chat/completions', {}, { model: 'd 1' }],
+  ['/v1/completions', { prompt: ['a', 'b'], n: 2 }, { choices: 4, conversational: false }],
+  [
+    '/v1/responses',
+    { reasoning: { effort: 'low' }, previous_response_id: 'r' },
+    { reasoning: true, previousResponseId: 'r' },
+  ],
+  ['/v1/responses', { reasoning: null }, { reasoning: false }],
+  ['/v1/messages', { thinking: { type: 'adaptive' } }, { reasoning: true }],
+  ['/v1/messages', { thinking: { type: 'disabled' } }, { reasoning: false }],
+  ['/v1/publishers/anthropic/models/c@1:streamRawPredict', {}, { model: 'c@1', stream: true }],
+  [GEMINI, { generationConfig: { thinkingConfig: { thinkingBudget: 0 } } }, { reasoning: false }],
+  [GEMINI, { generation_config: { thinking_config: { thinking_level: 'HIGH' } } }, { reasoning: true }],
+  [
+    '/model/m%zz/converse',
+    { additionalModelRequestFields: { thinking: { type: 'enabled' } } },
+    { model: 'm%zz', reasoning: true },
+  ],
+  ['/api/generate', { think: true }, { stream: true, reasoning: true }],
+])('%s with %j asks for %j', async (path, body, facts) => {
+  expect(await decodeRequest(body, { path })).toMatchObject(facts);
+});
+
+test('model and stream are found behind more messages than are kept, and the prompt keeps its size', async () => {
+  const facts = await decodeRequest({
+    messages: Array(40_000).fill(user('x'.repeat(400))),
+    model: 'm',
+    stream: true,
+  });
+
+  expect(facts).toMatchObject({ model: 'm', stream: true, unmeasured: ['oversized'] });
+  expect(samplePrompt(facts.turns).length / 16e6).toBeCloseTo(1, 0.8);
+});
+
+test.each([
+  ['malformed', {}],
+  ['encoding', { 'content-encoding': 'gzip' }],
+  ['encoding', { 'content-encoding': 'gzip, br' }],
+])('an unreadable body (%s, %j) leaves what the path says', async (reason, headers) => {
+  const facts = await decodeRequest(['{"contents":'], { path: GEMINI, headers });
+  expect(facts).toMatchObject({ model: 'g', stream: true, turns: [], unmeasured: [reason] });
+});
+
+test('a byte order mark is no fault', async () => {
+  expect((await decodeRequest(chunksOf('\ufeff{"model":"m"}', 1))).model).toBe('m');
+});
+
+test.each([
+  ['plain', {}, '{"model":"m","messages":[{"con', 'm'],
+  ['compressed', { 'content-encoding': 'gzip' }, zlib.gzipSync('{"model":"m"}'), null],
+])('a %s request that is abandoned gives its facts at once, and once', (_, headers, start, model) => {
+  const models = [];
+  const losses = countLosses();
+  const header = (name) => headers[name];
+  const onFacts = (facts) => models.push(facts.model);
+  const reader = readRequest({ dialect: dialectFor('POST', CHAT), path: CHAT, header, losses, onFacts });
+  reader.push(Buffer.from(start));
+  reader.destroy();
+  expect(models).toEqual([model]);
+  reader.end();
+  reader.destroy();
+  expect(models).toEqual([model]);
+  expect(losses.reasons).toEqual([]);
+});
+
+describe('a form upload', () => {
+  test.each([1, 5, 65_536])(
+    'gives its fields from either side of the file, in chunks of %i',
+    async (size) => {
+      const form = new FormData();
+      form.set('stream', 'true');
+      form.set(
+        'file',
+        new Blob(['\r\n--\r\nContent-Disposition: form-data; name="model"\r\n\r\nno'.repeat(50)]),
+        'model',
+      );
+      form.set('model', 'whisper-é');
+      const request = new Response(form);
+      const headers = { 'content-type': request.headers.get('content-type') };
+      const body = chunksOf(await request.arrayBuffer(), size);
+
+      const facts = await decodeRequest(body, { path: '/v1/audio/transcriptions', headers });
+      expect(facts).toMatchObject({ model: 'whisper-é', stream: true, unmeasured: [] });
+    },
+  );
+});
