@@ -7,7 +7,7 @@ export const FAST = 1;
 export const SLOW = 2;
 
 /** A cause holds at least this share of the slow requests, and this much more than its share of all. */
-const MIN_SHARE = 0.25;
+const MIN_SHARE = 0.15;
 const MIN_LIFT = 1.25;
 /** Its requests are at least this many times as likely to be slow as the others. */
 const MIN_RISK_RATIO = 2;

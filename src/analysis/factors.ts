@@ -1,6 +1,8 @@
 // What may set slow requests apart. Each factor sorts the requests into numbered levels.
+
+import type { Entry } from './entry.ts';
 import { HOUR_MS, hourName } from './groups.ts';
-import type { Entry, Ledger } from './ledger.ts';
+import type { Ledger } from './ledger.ts';
 import { countUpTo, percentile, sortedSample } from './statistics.ts';
 
 export interface Factor {
@@ -84,13 +86,14 @@ const SPECS: Spec[] = [
   {
     name: 'hourOfDay',
     kind: 'choice',
-    read: (entry) => (Number.isFinite(entry.at) ? new Date(entry.at).getUTCHours() : null),
+    read: (entry) => (Number.isFinite(entry.at) ? Math.floor(entry.at / HOUR_MS) % 24 : null),
     phrase: (hour) => `began in the hour from ${String(hour).padStart(2, '0')}:00 UTC, on any day`,
   },
 ];
 
 /** Further names count as unknown. */
 const MAX_LEVELS = 2000;
+const MAX_SORTED = 50_000;
 
 /** An amount is cut at these quantiles: finely at the top, where the slowest 5% would sit. */
 const CUTS = [...Array.from({ length: 18 }, (_, step) => (step + 1) / 20), 0.92, 0.94, 0.96, 0.98, 0.99];
@@ -129,11 +132,13 @@ export function factorsOf(ledger: Ledger): Factor[] {
   });
 }
 
-/** Each level is named by the least amount in it. */
+/** Each level is named by the amount at which it begins. */
 function cutAmounts(amounts: Float32Array): { levels: Uint16Array; names: number[] } {
-  const sorted = sortedSample(amounts);
+  // Any cuts make a fair test, so an even share of a large log is enough to choose them.
+  const stride = Math.ceil(amounts.length / MAX_SORTED) | 1;
+  const sorted = sortedSample(amounts.filter((_, row) => row % stride === 0));
   const afterCut = CUTS.map((q) => sorted[countUpTo(sorted, percentile(sorted, q) ?? 0)]);
-  const names = [...new Set([sorted[0], ...afterCut])].filter((least) => least !== undefined);
+  const names = [...new Set([0, ...afterCut])].filter((least) => least !== undefined);
   const levels = new Uint16Array(amounts.length);
   // NaN is at least no name, so an unknown amount gets level 0.
   for (let row = 0; row < amounts.length; row++) levels[row] = countUpTo(names, amounts[row] ?? Number.NaN);

@@ -2,11 +2,12 @@ import { formatDuration } from '../core/format.ts';
 import { type Cause, FAST, findCauses, SLOW } from './causes.ts';
 import { factorsOf } from './factors.ts';
 import { figureSample, keyName, type Tally } from './groups.ts';
+import { inversions } from './inversion.ts';
 import type { Ledger } from './ledger.ts';
 import { projectChains } from './projection.ts';
-import { binomialTail, rankTail } from './significance.ts';
+import { binomialTail } from './significance.ts';
 import { countUpTo, ENOUGH_SAMPLES, type Method, percentile, sortedSample } from './statistics.ts';
-import { PHASE_NAMES, PHASES, phasesOf, WaitSum } from './wait.ts';
+import { PHASE_NAMES, PHASES, type Phase, phasesOf, WaitSum } from './wait.ts';
 
 export interface Finding {
   kind: 'inversion' | 'concentration' | 'phase' | 'heavyTail' | 'projection';
@@ -17,13 +18,8 @@ export interface Finding {
 
 /** For each kind of finding, the most that noise may produce it, all of its comparisons together. */
 const ALPHA = 0.002;
-/** An inversion needs two differences at once, and tasks are few. */
-const INVERSION_ALPHA = 0.01;
 const MAX_MODELS = 20;
 const MAX_OF_A_KIND = 3;
-const MIN_TASKS = 10;
-/** Medians closer than this ratio are a tie, however many samples tell them apart. */
-const MIN_RATIO = 1.1;
 const HEAVY_TIMES_MEDIAN = 5;
 const PROJECTED_CALLS = 10;
 
@@ -35,45 +31,14 @@ export function findingsOf(ledger: Ledger, models: readonly Tally[], method: Met
     .slice(0, MAX_MODELS);
   const total = tailOf(ledger, 'total');
   return [
-    ...inversions(busiest, method).slice(0, MAX_OF_A_KIND),
+    ...inversions(busiest, method)
+      .slice(0, MAX_OF_A_KIND)
+      .map((text): Finding => ({ kind: 'inversion', text })),
     ...concentrations(ledger, total),
     ...tailPhase(ledger, total),
     ...busiest.flatMap((model) => heavyTail(model, ALPHA / busiest.length, method)).slice(0, MAX_OF_A_KIND),
     ...busiest.slice(0, 1).map(projection),
   ];
-}
-
-function inversions(models: Tally[], method: Method): Finding[] {
-  const median = (model: Tally, series: 'firstToken' | 'task'): number =>
-    percentile(model.sorted(series), 0.5, method) ?? 0;
-  const slower = (model: Tally, other: Tally, series: 'firstToken' | 'task', alpha: number): boolean =>
-    median(model, series) >= MIN_RATIO * median(other, series) &&
-    rankTail(model.sorted(series), other.sorted(series)) < alpha;
-  const timed = models
-    .filter((model) => Math.min(model.sorted('task').length, model.sorted('firstToken').length) >= MIN_TASKS)
-    .sort((a, b) => median(a, 'firstToken') - median(b, 'firstToken'));
-  const pairs = timed.flatMap((quick, index) => timed.slice(index + 1).map((other) => ({ quick, other })));
-  const alpha = INVERSION_ALPHA / pairs.length;
-  return pairs
-    .filter(
-      ({ quick, other }) => slower(other, quick, 'firstToken', alpha) && slower(quick, other, 'task', alpha),
-    )
-    .map(({ quick, other }) => {
-      const both = (series: 'firstToken' | 'task'): string =>
-        `median ${formatDuration(median(quick, series))} against ${formatDuration(median(other, series))}`;
-      const [calls, otherCalls] = [quick, other].map((model) =>
-        percentile(model.sorted('callsPerTask'), 0.5),
-      );
-      const task = calls === otherCalls ? `the ${calls}-call task` : 'the whole task';
-      const lengths = calls === otherCalls ? '' : `, of typically ${calls} and ${otherCalls} calls`;
-      return {
-        kind: 'inversion',
-        text:
-          `${keyName(quick.key)} beats ${keyName(other.key)} to the first token (${both('firstToken')}) ` +
-          `and loses ${task} (${both('task')}, over ${quick.sorted('task').length} and ` +
-          `${other.sorted('task').length} tasks${lengths}).`,
-      };
-    });
 }
 
 interface Tail {
@@ -128,7 +93,7 @@ function concentrations(ledger: Ledger, total: Tail): Finding[] {
 function tailPhase(ledger: Ledger, { speeds }: Tail): Finding[] {
   const fastSum = new WaitSum();
   const slowSum = new WaitSum();
-  const slowPhases: NonNullable<ReturnType<typeof phasesOf>>[] = [];
+  const slowPhases: Record<Phase, number>[] = [];
   let row = 0;
   ledger.forEach((entry) => {
     const speed = speeds[row++];
@@ -139,8 +104,7 @@ function tailPhase(ledger: Ledger, { speeds }: Tail): Finding[] {
   const fast = fastSum.average();
   const slow = slowSum.average();
   if (!fast || !slow) return [];
-  const whole = (wait: Record<(typeof PHASES)[number], number>): number =>
-    PHASES.reduce((sum, phase) => sum + wait[phase], 0);
+  const whole = (wait: Record<Phase, number>): number => PHASES.reduce((sum, phase) => sum + wait[phase], 0);
   if (whole(slow) < 1.5 * whole(fast)) return [];
   return PHASES.flatMap((phase): Finding[] => {
     const held = slowPhases.filter((one) => one[phase] - fast[phase] > (whole(one) - whole(fast)) / 2).length;

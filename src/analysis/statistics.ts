@@ -48,8 +48,11 @@ export function summarize(values: ArrayLike<number>, method: Method = 'rank'): S
 
 export function summarizeSorted(sorted: Float64Array, method: Method): Summary {
   const n = sorted.length;
-  const avg = sorted.reduce((sum, value) => sum + value, 0) / n;
-  const squares = sorted.reduce((sum, value) => sum + (value - avg) ** 2, 0);
+  let sum = 0;
+  for (const value of sorted) sum += value;
+  const avg = sum / n;
+  let squares = 0;
+  for (const value of sorted) squares += (value - avg) ** 2;
   return {
     n,
     avg: n > 0 ? tidy(avg) : null,

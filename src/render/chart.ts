@@ -63,7 +63,9 @@ export function renderChart(chart: Chart): string {
     return [
       `<g class="s${colour}">`,
       style === 'dots' ? '' : `<polyline points="${path}"/>`,
-      ...dotted.map((point) => dot(point, 3.5, `${name}: ${x.format(point[0])}, ${y.format(point[1])}`)),
+      ...dotted.map((point) =>
+        dot(point, points.length === 1 ? 6 : 3.5, `${name}: ${x.format(point[0])}, ${y.format(point[1])}`),
+      ),
       ...marks.map(({ point, label }) => dot(point, 5, `${name}: ${label}`)),
       '</g>',
     ].join('');

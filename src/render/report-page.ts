@@ -144,6 +144,7 @@ function timeChart({ overTime }: Plots): Chart {
     series: (['p50', 'p95', 'max'] as const).map((name) => ({
       name,
       style: name === 'max' ? 'dots' : 'line',
+      colour: { p50: 5, p95: 4, max: 7 }[name],
       points: overTime.map((slice) => [slice.at, slice[name]]),
     })),
   };
