@@ -24,8 +24,6 @@ interface Spec {
   phrase(value: string | number): string | null;
 }
 
-const hourOf = ({ at }: Entry): number | null => (Number.isFinite(at) ? Math.floor(at / HOUR_MS) : null);
-
 /** When two factors fit equally well, the earlier one is named. */
 const SPECS: Spec[] = [
   {
@@ -78,16 +76,16 @@ const SPECS: Spec[] = [
     phrase: (opened) => (opened ? 'opened a new connection' : null),
   },
   {
-    name: 'hour',
-    kind: 'choice',
-    read: hourOf,
-    phrase: (hour) => `began in the hour from ${hourName(Number(hour) * HOUR_MS)}`,
-  },
-  {
     name: 'hourOfDay',
     kind: 'choice',
     read: (entry) => (Number.isFinite(entry.at) ? Math.floor(entry.at / HOUR_MS) % 24 : null),
-    phrase: (hour) => `began in the hour from ${String(hour).padStart(2, '0')}:00 UTC, on any day`,
+    phrase: (hour) => `began in the hour from ${String(hour).padStart(2, '0')}:00 UTC, whatever the day`,
+  },
+  {
+    name: 'hour',
+    kind: 'choice',
+    read: ({ at }) => (Number.isFinite(at) ? Math.floor(at / HOUR_MS) : null),
+    phrase: (hour) => `began in the hour from ${hourName(Number(hour) * HOUR_MS)}`,
   },
 ];
 
@@ -116,7 +114,12 @@ export function factorsOf(ledger: Ledger): Factor[] {
     }
     row++;
   });
-  return columns.map(({ spec, values, seen }) => {
+  const levelsOf = (name: string): number => columns.find(({ spec }) => spec.name === name)?.seen.size ?? 0;
+  // Until an hour of the day comes round again, it says no more than the hour itself.
+  const useful = columns.filter(
+    ({ spec }) => spec.name !== 'hourOfDay' || levelsOf('hour') > levelsOf(spec.name),
+  );
+  return useful.map(({ spec, values, seen }) => {
     const { name, kind, phrase } = spec;
     const used = values.subarray(0, row);
     const sorted =

@@ -89,7 +89,7 @@ function concentrations(ledger: Ledger, total: Tail): Finding[] {
   ];
 }
 
-/** The phase in which most slow requests lose most of their extra time. */
+/** The phase in which most slow requests lose most of their extra time, if they take twice as long as the rest. */
 function tailPhase(ledger: Ledger, { speeds }: Tail): Finding[] {
   const fastSum = new WaitSum();
   const slowSum = new WaitSum();
@@ -105,7 +105,7 @@ function tailPhase(ledger: Ledger, { speeds }: Tail): Finding[] {
   const slow = slowSum.average();
   if (!fast || !slow) return [];
   const whole = (wait: Record<Phase, number>): number => PHASES.reduce((sum, phase) => sum + wait[phase], 0);
-  if (whole(slow) < 1.5 * whole(fast)) return [];
+  if (whole(slow) < 2 * whole(fast)) return [];
   return PHASES.flatMap((phase): Finding[] => {
     const held = slowPhases.filter((one) => one[phase] - fast[phase] > (whole(one) - whole(fast)) / 2).length;
     if (binomialTail(held, slow.n, 0.5) >= ALPHA / PHASES.length) return [];
