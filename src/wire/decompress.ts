@@ -4,6 +4,10 @@ import type { UnmeasuredReason } from '../core/sink.ts';
 
 /** Compressed bytes that may wait for the decoder. The relay is never slowed down for it. */
 const MAX_BACKLOG_BYTES = 32 * 1024 * 1024;
+/** Separate arrivals that may wait. */
+const MAX_BACKLOG_BATCHES = 16_384;
+/** Chunks that arrived together are decoded together, up to this many bytes. */
+const BATCH_BYTES = 16 * 1024;
 /** A body may grow to this size plus `MAX_RATIO` times its own; past that it is taken for a bomb. */
 const FREE_OUTPUT_BYTES = 64 * 1024 * 1024;
 const MAX_RATIO = 100;
@@ -57,7 +61,7 @@ class ZlibDecompressor implements Decompressor {
   readonly #create: CreateDecoder;
   readonly #listener: DecodedListener;
   #decoder: Transform | null = null;
-  /** One chunk is decoded at a time, so that its output gets its arrival time. */
+  /** One batch is decoded at a time, so that its output gets its arrival time. */
   readonly #waiting: { chunk: Buffer; arrivedAt: number }[] = [];
   #backlogBytes = 0;
   #allowedBytes = FREE_OUTPUT_BYTES;
@@ -73,8 +77,14 @@ class ZlibDecompressor implements Decompressor {
     if (this.#stopped || chunk.length === 0) return;
     this.#backlogBytes += chunk.length;
     this.#allowedBytes += chunk.length * MAX_RATIO;
-    if (this.#backlogBytes > MAX_BACKLOG_BYTES) this.#fail('oversized');
-    else if (this.#waiting.push({ chunk, arrivedAt }) === 1) this.#decodeNext();
+    const last = this.#waiting.length > 1 ? this.#waiting.at(-1) : undefined;
+    if (this.#backlogBytes > MAX_BACKLOG_BYTES || this.#waiting.length >= MAX_BACKLOG_BATCHES) {
+      this.#fail('oversized');
+    } else if (last?.arrivedAt === arrivedAt && last.chunk.length + chunk.length <= BATCH_BYTES) {
+      last.chunk = Buffer.concat([last.chunk, chunk]);
+    } else if (this.#waiting.push({ chunk, arrivedAt }) === 1) {
+      this.#decodeNext();
+    }
   }
 
   end(done: () => void): void {

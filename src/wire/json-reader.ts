@@ -3,6 +3,8 @@ import { JsonScanner } from './json-scanner.ts';
 
 /** Up to here JSON.parse is the fastest way, and too quick to delay another stream. */
 const PARSE_AT_ONCE = 64 * 1024;
+/** A long string that was built from tiny pieces would take many times its length in memory. */
+const MIN_SCAN = 4096;
 
 export const REQUEST_BUDGET: JsonBudget = { values: 50_000, characters: 32 * 1024 * 1024 };
 export const REPLY_BUDGET: JsonBudget = { values: 10_000, characters: 1024 * 1024 };
@@ -33,7 +35,7 @@ export class JsonReader {
 
   push(piece: string): void {
     this.#text += piece;
-    if (this.#large || this.#text.length > PARSE_AT_ONCE) this.#scan(false);
+    if (this.#text.length > (this.#large ? MIN_SCAN : PARSE_AT_ONCE)) this.#scan(false);
   }
 
   /** Ends the document, and is then ready for the next. */

@@ -140,6 +140,14 @@ describe('compression', () => {
     expect(reply).toMatchObject({ timed: false, unmeasured: ['oversized'] });
   });
 
+  test('a burst of small events is no backlog', async () => {
+    const { reader, end } = openReply(gzip);
+    const member = zlib.gzipSync(events(token('a')));
+    for (let sent = 0; sent < 20_000; sent++) reader.push(member, Math.floor(sent / 500));
+    const { times, unmeasured } = await end();
+    expect([times.length, times[499], times[500], unmeasured]).toEqual([20_000, 0, 1, []]);
+  });
+
   test('nothing is signalled after destroy, and a waiting end is released', async () => {
     const { reader, push, end } = openReply(gzip);
     push(zlib.gzipSync(STREAM));
