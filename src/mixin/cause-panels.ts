@@ -56,10 +56,10 @@ export function trafficPanels(): Panel[] {
     graph({
       title: 'Queue wait',
       description:
-        'Time spent waiting for a slot. It is part of first token and total, and the cap is its cause.',
+        'Time spent waiting for a slot under maxConcurrent, which is part of first token. Under 1 ms is no wait.',
       queries: [...percentiles(METRICS.queue), objectiveLines('queue', METRICS.queue)],
       unit: 's',
-      whenEmpty: 'Nothing was queued in this range',
+      whenEmpty: NO_TRAFFIC,
     }),
     graph({
       title: 'Flush delay',

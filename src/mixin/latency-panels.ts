@@ -4,17 +4,26 @@ import { type Measure, QUANTILES } from '../core/settings.ts';
 import { graph, latencyHeatmap, type Panel, type Query } from './panels.ts';
 import { filtered, quantileOf, rateBy } from './promql.ts';
 
-export const NO_TRAFFIC = 'No requests in this range';
-export const NO_STREAMS = 'No streams in this range';
-const NO_TASKS = 'No agent tasks in this range';
+// Not "none": a rate cannot see what a new series had counted before its first scrape.
+export const NO_TRAFFIC = 'Too few requests to show';
+export const NO_STREAMS = 'Too few streams to show';
+const NO_TASKS = 'Too few agent tasks to show';
 const MODEL = 'gen_ai_request_model';
+/** Their samples each belong to one request, and so to one trace. */
+const WITH_EXEMPLARS = new Set<MetricDefinition>([
+  METRICS.firstToken,
+  METRICS.firstContent,
+  METRICS.total,
+  METRICS.maxGap,
+  METRICS.queue,
+  METRICS.flushDelay,
+]);
 
 export function percentiles(histogram: MetricDefinition): Query[] {
-  const isLatency = histogram.name.endsWith('_seconds');
   return Object.entries(QUANTILES).map(([legend, quantile], index) => ({
     expr: quantileOf(histogram, quantile),
     legend,
-    exemplars: isLatency && index === 0,
+    exemplars: index === 0 && WITH_EXEMPLARS.has(histogram),
   }));
 }
 
@@ -30,7 +39,11 @@ export function objectiveLines(measure: Measure, histogram: MetricDefinition, ..
 
 function splitBy(label: string, measure: Measure, histogram: MetricDefinition): Query[] {
   return [
-    { expr: quantileOf(histogram, '$percentile', label), legend: `{{${label}}}`, exemplars: true },
+    {
+      expr: quantileOf(histogram, '$percentile', label),
+      legend: `{{${label}}}`,
+      exemplars: WITH_EXEMPLARS.has(histogram),
+    },
     objectiveLines(measure, histogram, 'percentile="$percentile"'),
   ];
 }
@@ -90,7 +103,7 @@ export function tokenPanels(): Panel[] {
     graph({
       title: 'Token gaps',
       description: 'Every wait between two tokens.',
-      queries: percentiles(METRICS.gap).map((query) => ({ ...query, exemplars: false })),
+      queries: percentiles(METRICS.gap),
       unit: 's',
       whenEmpty: NO_STREAMS,
     }),
@@ -154,9 +167,9 @@ export function taskPanels(): Panel[] {
     graph({
       title: 'Stages ($percentile)',
       description: 'Steps that the app posts to /_tailspan/stage, such as retrieval.',
-      queries: splitBy('stage', 'total', METRICS.stage).map((query) => ({ ...query, exemplars: false })),
+      queries: splitBy('stage', 'total', METRICS.stage),
       unit: 's',
-      whenEmpty: 'No stages posted in this range',
+      whenEmpty: 'Too few stages to show',
     }),
   ];
 }
