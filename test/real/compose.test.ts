@@ -5,6 +5,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { describeWith, ROOT } from '../support/needs.ts';
 import { runProcess, tempDir } from '../support/processes.ts';
+import { startProxy, startUpstream } from '../support/proxy.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 
@@ -129,4 +130,15 @@ test('the Dockerfile copies only files that exist and that .dockerignore lets th
   const allowed = [...read('.dockerignore').matchAll(/^!(.+)$/gm)].map(([, path]) => path);
   expect(new Set(sources)).toEqual(new Set(allowed));
   expect(sources.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
+});
+
+test("the image's health check passes on a running proxy, and fails on an error", async () => {
+  const [, ...args] = JSON.parse(read('Dockerfile').match(/^ +CMD (.+)$/m)[1]);
+  const exitCodeFor = async (url) =>
+    (await runProcess(process.execPath, args, { env: { TAILSPAN_ADMIN: `0.0.0.0:${new URL(url).port}` } }))
+      .code;
+  const broken = await startUpstream(({ response }) => response.writeHead(500).end());
+  const proxy = await startProxy(broken.url, { settings: { adminToken: 'secret' } });
+  expect(await exitCodeFor(proxy.adminUrl)).toBe(0);
+  expect(await exitCodeFor(broken.url)).toBe(1);
 });
