@@ -87,7 +87,7 @@ services:
       GF_ANALYTICS_CHECK_FOR_UPDATES: 'false'
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: 'false'
     ports:
-      - 127.0.0.1:3000:3000
+      - 127.0.0.1:${GRAFANA_PORT:-3000}:3000
     volumes:
       - grafana:/var/lib/grafana
       - ./grafana:/etc/grafana/dashboards:ro
