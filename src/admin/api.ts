@@ -6,7 +6,7 @@ import type { AdminDeps } from './deps.ts';
 import type { Figures } from './figures.ts';
 import type { History } from './history.ts';
 import { overviewOf } from './overview.ts';
-import { jsonArray, replyInPieces } from './pieces.ts';
+import { jsonArray, ownTurn, replyInPieces } from './pieces.ts';
 import { readChoice, readFilter, selectCalls, selectRecords } from './query.ts';
 import type { Lookup } from './views.ts';
 
@@ -19,6 +19,7 @@ const REQUEST_MEASURES: readonly RequestMeasure[] = MEASURES.filter((measure) =>
 /** The JSON routes, under `/api`. */
 export function apiRoutes(deps: AdminDeps, history: History, figures: Figures): Hono {
   const routes = new Hono();
+  routes.use((_, next) => ownTurn().then(next));
 
   routes.get('/overview', (context) => context.json(overviewOf(deps, history)));
 

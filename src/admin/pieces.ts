@@ -4,6 +4,14 @@ import type { Context } from 'hono';
 
 const ITEMS_PER_TURN = 50;
 
+let lastTurn: Promise<void> = Promise.resolve();
+
+/** Callers get a turn of the event loop each, so that the work of many readers never adds up in one. */
+export function ownTurn(): Promise<void> {
+  lastTurn = lastTurn.then(() => nextTurn());
+  return lastTurn;
+}
+
 /** A reply that asks for each piece only when the client has room for it. */
 export function replyInPieces(context: Context, contentType: string, body: AsyncIterable<string>): Response {
   const pieces = body[Symbol.asyncIterator]();
@@ -24,7 +32,7 @@ export function replyInPieces(context: Context, contentType: string, body: Async
 /** Hands out `items` a few at a time, each few in a turn of its own. */
 export async function* inTurns<Item>(items: readonly Item[]): AsyncGenerator<Item[]> {
   for (let start = 0; start < items.length; start += ITEMS_PER_TURN) {
-    await nextTurn();
+    await ownTurn();
     yield items.slice(start, start + ITEMS_PER_TURN);
   }
 }

@@ -36,8 +36,8 @@ export function usePoll<Data>(
       if (failure !== 'unauthorized' && (data === null || !isFinal?.(data))) wait();
     };
     const wait = (): void => {
-      // On the second, so that all parts of the page change together.
-      timer = window.setTimeout(() => (document.hidden ? wait() : poll()), POLL_MS - (Date.now() % POLL_MS));
+      // In step, so that all parts of the page change together.
+      timer = window.setTimeout(() => (document.hidden ? wait() : poll()), untilBeat());
     };
     void poll();
     return () => {
@@ -46,6 +46,11 @@ export function usePoll<Data>(
     };
   }, [url]);
   return polled;
+}
+
+function untilBeat(): number {
+  // Rounded up: a timer that fired just before its beat would ask twice.
+  return Math.ceil(POLL_MS - (performance.now() % POLL_MS)) + 1;
 }
 
 /** Relative to the page, so that it works under a path prefix, but without credentials, which fetch refuses. */

@@ -16,7 +16,7 @@ interface Props {
 }
 
 const TEXTS = {
-  cdf: { title: 'Latency CDF: the share of requests within each time', empty: 'No samples of this measure' },
+  cdf: { title: 'Latency CDF: share of requests within a time', empty: 'No samples of this measure' },
   trend: {
     title: `p95 over time, of the latest ${VERDICT_WINDOW} samples`,
     empty: `A line starts at ${MIN_VERDICT_SAMPLES} samples`,

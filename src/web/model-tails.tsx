@@ -156,7 +156,7 @@ function Budgets({ verdicts }: { verdicts: Verdict[] }): JSX.Element | null {
           <span>
             <b>{formatDuration(verdict.value)}</b> of {formatDuration(verdict.limit)}
           </span>
-          <VerdictBadge verdict={verdict} />
+          <Badge tone={TONES[verdict.verdict]}>{verdict.verdict}</Badge>
         </li>
       ))}
     </ul>

@@ -1,0 +1,183 @@
+import { chromium } from 'playwright-core';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { fakeClock } from '../support/fake-clock.ts';
+import { describeWith, which } from '../support/needs.ts';
+import { freePort } from '../support/processes.ts';
+import { answerChat, budget, CHAT, chat, SSE, send, startProxy, startUpstream } from '../support/proxy.ts';
+
+const QUIET_FLAGS = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+];
+
+describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
+  let browser = null;
+  beforeAll(async () => {
+    browser = await chromium.launch({ executablePath: which('chromium'), args: QUIET_FLAGS });
+  });
+  afterEach(() => Promise.all(browser.contexts().map((context) => context.close())));
+  afterAll(() => browser.close());
+
+  /** `problems` collects console errors, exceptions and requests to anywhere but the admin port. */
+  async function visit(url, options) {
+    const page = await (await browser.newContext(options)).newPage();
+    const problems = [];
+    page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
+    page.on('pageerror', (error) => problems.push(error.message));
+    page.on('request', (request) => {
+      if (new URL(request.url()).host !== new URL(url).host) problems.push(request.url());
+    });
+    await page.goto(url);
+    const rows = (name) => page.getByRole('table', { name }).locator('tbody tr');
+    return { page, problems, open: rows('Open streams'), recent: rows('Recent requests'), rows };
+  }
+
+  const shows = (locator) => expect.poll(async () => (await locator.allInnerTexts()).join('\n'));
+  const call = (proxy, model, headers) => send(proxy.url, { body: { ...CHAT, model }, headers });
+
+  /** A proxy on a clock that the test moves, where 2 s of silence is a stall. */
+  async function startSteered() {
+    const clock = fakeClock();
+    const upstream = await startUpstream();
+    const budgets = [budget({ stall: { gapMs: 2000 } })];
+    const proxy = await startProxy(upstream.url, { clock, settings: { budgets } });
+    async function stream(model, headers) {
+      const exchange = call(proxy, model, headers);
+      const { response } = await upstream.next();
+      response.writeHead(200, SSE);
+      const token = async () => {
+        const before = exchange.text();
+        response.write(chat.token());
+        await expect.poll(exchange.text).not.toBe(before);
+      };
+      await token();
+      const end = () => response.end(chat.end(7, 2)) && exchange.done;
+      return { id: exchange.headers['x-tailspan-id'], token, end };
+    }
+    return { clock, proxy, stream };
+  }
+
+  test('a stall rises to the top while its stream is open, clears, and stays in its record', async () => {
+    const { clock, proxy, stream } = await startSteered();
+    const { page, problems, open, recent } = await visit(proxy.adminUrl);
+    await shows(page.locator('main')).toContain(`curl -N ${proxy.url}/v1/chat/completions`);
+
+    const traceId = '4bf92f3577b34da6a3ce929d0e0e4736';
+    const healthy = await stream('healthy');
+    const stuck = await stream('stuck', {
+      'x-tailspan-app': 'support',
+      'x-tailspan-task': 'ticket-7',
+      traceparent: `00-${traceId}-00f067aa0ba902b7-01`,
+    });
+    await shows(open).toMatch(/^healthy.*generating.*stuck.*support.*generating/s);
+
+    clock.advance(1500);
+    await healthy.token();
+    clock.advance(1500);
+    await shows(open).toMatch(/^stuck.*stalled: gap.*healthy.*generating/s);
+    await expect.poll(() => page.title()).toContain('1 stalled');
+
+    await page.getByLabel('Filter by id').fill(stuck.id);
+    await shows(recent).toMatch(/^stuck.*stalled: gap/s);
+
+    await healthy.token();
+    await stuck.token();
+    await shows(open).toMatch(/^healthy.*stuck.*recovered/s);
+    await stuck.end();
+    await shows(recent).toMatch(/^stuck.*ok.*stalled: gap/s);
+    await recent.click();
+    const details = page.getByRole('dialog');
+    await shows(details).toMatch(
+      /Headers.*First token.*Last token.*Longest gap\s+3 s.*Flush.*gap, flagged at 2/s,
+    );
+    await shows(details).toMatch(new RegExp(`Input\\s+7.*${stuck.id}.*${traceId}.*ticket-7`, 's'));
+    expect(page.url()).toBe(`${proxy.adminUrl}/#id=${stuck.id}`);
+
+    await page.reload();
+    await shows(details).toContain(traceId);
+    expect(problems).toEqual([]);
+  });
+
+  test('focus and selected text survive rows that move, end or leave the list', async () => {
+    const { clock, proxy, stream } = await startSteered();
+    const [first, second, third] = [await stream('first'), await stream('second'), await stream('third')];
+    const { page, problems, open, recent } = await visit(proxy.adminUrl);
+    const focused = page.locator(':focus');
+    const selected = () => page.evaluate(() => getSelection().toString());
+    await open.getByRole('button', { name: 'third' }).focus();
+    await focused.evaluate(({ firstChild }) => getSelection().setBaseAndExtent(firstChild, 1, firstChild, 4));
+
+    clock.advance(1500);
+    await Promise.all([first.token(), second.token()]);
+    clock.advance(1500);
+    await shows(open).toMatch(/^third.*stalled/s);
+    expect([await focused.innerText(), await selected()]).toEqual(['third', 'hir']);
+
+    await third.end();
+    await shows(open).toMatch(/^third\s+No longer in this list/);
+    await page.keyboard.press('Enter');
+    await shows(page.getByRole('dialog')).toContain(third.id);
+    await page.keyboard.press('Escape');
+    await shows(focused).toBe('third');
+
+    await recent.getByRole('button', { name: 'third' }).selectText();
+    for (let count = 0; count < 30; count++) await (await stream(`later-${count}`)).end();
+    await shows(recent).toContain('later-29');
+    expect(await selected()).toBe('third');
+    expect(problems).toEqual([]);
+  });
+
+  test('tails, verdicts and filters work at phone width, and names stay text', async () => {
+    const markup = `<img src=x onerror=alert(1)>${'w'.repeat(200)}`;
+    const upstream = await startUpstream(answerChat);
+    const objectives = [{ measure: 'total', quantile: 'p95', limitMs: 0.01 }];
+    const proxy = await startProxy(upstream.url, { settings: { budgets: [budget({ objectives })] } });
+    await call(proxy, markup, { 'x-tailspan-app': markup }).done;
+    for (let count = 0; count < 30; count++) await call(proxy, 'busy').done;
+    const phone = { viewport: { width: 360, height: 740 }, colorScheme: 'dark' };
+    const { page, problems, recent, rows } = await visit(proxy.adminUrl, phone);
+
+    await shows(rows('Tails by model')).toMatch(/^<img.*thin: n = 1.*busy.*over by/s);
+    await shows(page.locator('main')).toContain('Latest requests (31)');
+    await page.locator('.u-over').first().hover();
+    await shows(page.locator('.u-legend').first()).toMatch(/<img src=x.*busy.*\d%/s);
+    await page.getByRole('button', { name: 'First token' }).click();
+    await shows(rows('Tails by model')).toContain('no objective');
+
+    await page.getByLabel('Filter by app').selectOption(markup);
+    await expect.poll(() => recent.count()).toBe(1);
+    await recent.getByRole('button').click();
+    await shows(page.getByRole('dialog').getByRole('heading', { level: 2 })).toBe(markup);
+    expect(await page.locator('img[src=x]').count()).toBe(0);
+    const overflowing = (elements) => elements.filter((box) => box.scrollWidth > box.clientWidth).length;
+    expect(await page.locator('html, section, dialog').evaluateAll(overflowing)).toBe(0);
+    expect(problems).toEqual([]);
+  });
+
+  test('says when the proxy has gone, and recovers when it is back', async () => {
+    const upstream = await startUpstream(answerChat);
+    const settings = { admin: { host: '127.0.0.1', port: await freePort() } };
+    const before = await startProxy(upstream.url, { settings });
+    await call(before, 'before').done;
+    const { page, recent } = await visit(before.adminUrl);
+    await shows(recent).toContain('before');
+
+    await before.app.stop(0);
+    await shows(page.getByRole('alert')).toContain('The proxy is not answering');
+    await call(await startProxy(upstream.url, { settings }), 'after').done;
+    await shows(recent).toMatch(/^after/);
+    await shows(page.getByRole('status')).toBe('live');
+  });
+
+  test("the token is given in the browser's own password prompt", async () => {
+    const proxy = await startProxy('http://127.0.0.1:9', { settings: { adminToken: 'sésame' } });
+    const as = (password) => visit(proxy.adminUrl, { httpCredentials: { username: '', password } });
+    await shows((await as('wrong')).page.locator('body')).toContain('This needs TAILSPAN_ADMIN_TOKEN');
+    const { page, problems } = await as('sésame');
+    await shows(page.locator('main')).toContain('Waiting for the first request');
+    expect(problems).toEqual([]);
+  });
+});
