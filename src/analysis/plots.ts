@@ -7,13 +7,14 @@ import { cdfPoints, ENOUGH_SAMPLES, type Method, percentile, sortedSample } from
 
 export const MAX_PLOTTED_GROUPS = 8;
 const MAX_TIME_SLICES = 40;
+const MAX_CONCURRENCY_POINTS = 15;
 
 type Points = [number, number][];
 
 export interface GroupPlot {
   key: Key;
   cdfs: Partial<Record<Figure, Points>>;
-  /** The p95 of the total at each level of concurrency that has enough samples. */
+  /** The p95 of the total against the number of requests in flight. */
   byConcurrency: Points;
   chains: ChainStep[];
 }
@@ -43,8 +44,9 @@ export function plotsOf(ledger: Ledger, grouping: Grouping, method: Method): Plo
     }
     if (!entry.inFlight) return;
     const ofGroup = levels.get(grouping.tallyOf(entry));
-    const level = concurrencyLevel(entry.inFlight);
-    if (!ofGroup?.get(level)?.push(total)) ofGroup?.set(level, [total]);
+    const ofLevel = ofGroup?.get(entry.inFlight);
+    if (ofLevel) ofLevel.push(total);
+    else ofGroup?.set(entry.inFlight, [total]);
   });
   const at = (values: number[], q: number): number => percentile(sortedSample(values), q, method) ?? 0;
 
@@ -56,10 +58,7 @@ export function plotsOf(ledger: Ledger, grouping: Grouping, method: Method): Plo
         cdfPoints(tally.sorted(figure)),
       ]),
     ),
-    byConcurrency: [...(levels.get(tally) ?? [])]
-      .filter(([, values]) => values.length >= ENOUGH_SAMPLES.p95)
-      .map(([level, values]): [number, number] => [level, at(values, 0.95)])
-      .sort(([a], [b]) => a - b),
+    byConcurrency: tailByConcurrency(levels.get(tally) ?? new Map(), method),
     chains: tally.sorted('total').length >= ENOUGH_SAMPLES.p95 ? projectChains(tally.sorted('total')) : [],
   }));
   const slices = Math.min(MAX_TIME_SLICES, Math.floor(totals.length / ENOUGH_SAMPLES.p95));
@@ -71,7 +70,22 @@ export function plotsOf(ledger: Ledger, grouping: Grouping, method: Method): Plo
   return { groups, overTime, slowest: ledger.slowest };
 }
 
-/** Exact up to 20, then rounded to steps of a half or less, so that busy logs fill their levels. */
-function concurrencyLevel(inFlight: number): number {
-  return inFlight <= 20 ? inFlight : Number(inFlight.toPrecision(1));
+/** Neighbouring levels are pooled until they have enough for a p95, and placed at their average. */
+function tailByConcurrency(levels: Map<number, number[]>, method: Method): Points {
+  const sorted = [...levels].sort(([a], [b]) => a - b);
+  let left = sorted.reduce((sum, [, totals]) => sum + totals.length, 0);
+  const enough = Math.max(ENOUGH_SAMPLES.p95, left / MAX_CONCURRENCY_POINTS);
+  const points: Points = [];
+  let pool: number[] = [];
+  let levelSum = 0;
+  for (const [level, totals] of left < enough ? [] : sorted) {
+    pool = pool.concat(totals);
+    levelSum += level * totals.length;
+    left -= totals.length;
+    if (left > 0 && (pool.length < enough || left < ENOUGH_SAMPLES.p95)) continue;
+    points.push([levelSum / pool.length, percentile(sortedSample(pool), 0.95, method) ?? 0]);
+    pool = [];
+    levelSum = 0;
+  }
+  return points;
 }

@@ -36,16 +36,17 @@ export async function readBaseline(path: string): Promise<Baseline> {
   try {
     for await (const piece of textOf(path)) {
       text += piece;
-      if (text.length > MAX_LENGTH) break;
+      if (text.length > MAX_LENGTH) throw refuse('is too large to be a saved report');
     }
   } catch (error) {
-    throw unreadable(path, error);
+    throw error instanceof UserError ? error : unreadable(path, error);
   }
   let json: unknown;
   try {
     json = JSON.parse(text.trim());
-  } catch {
-    throw refuse(text.trim() === '' ? 'is empty' : 'is not one JSON document');
+  } catch (error) {
+    const cause = error instanceof Error ? error.message.replace(/\s+/g, ' ') : 'unreadable';
+    throw refuse(text.trim() === '' ? 'is empty' : `is not one JSON document (${cause})`);
   }
   const { data, error } = savedReport.safeParse(json);
   if (!data) {

@@ -21,18 +21,16 @@ const MAX_AMOUNT = 1e12;
 /** The spelling that tailspan writes, which needs no further look. */
 const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 
+/** Python's `json` writes these, though JSON has no such values. */
+const NOT_FINITE = /:\s*(?:NaN|-?Infinity)(?=\s*[,}])/g;
+
 export class LineParser {
   /** How often each field held a value that could not be used. */
   readonly badFields = new Map<string, number>();
 
   /** `unknown` is a well-formed line of a type that this release does not know. */
   parse(text: string): LogLine | 'unknown' | 'broken' {
-    let fields: Fields | null;
-    try {
-      fields = JSON.parse(text);
-    } catch {
-      return 'broken';
-    }
+    const fields = parseJson(text);
     if (typeof fields?.type !== 'string') return 'broken';
     if (fields.type === 'request') return this.#request(fields);
     if (fields.type !== 'stage' && fields.type !== 'client' && fields.type !== 'stall') return 'unknown';
@@ -145,5 +143,14 @@ export class LineParser {
     if (value !== undefined && value !== null)
       this.badFields.set(field, (this.badFields.get(field) ?? 0) + 1);
     return null;
+  }
+}
+
+function parseJson(text: string): Fields | null {
+  try {
+    return JSON.parse(text);
+  } catch {
+    const repaired = text.replace(NOT_FINITE, ':1e999');
+    return repaired === text ? null : parseJson(repaired);
   }
 }

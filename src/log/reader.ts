@@ -35,6 +35,9 @@ export async function readLog(
       // This also trims a byte order mark, which joined files have in the middle.
       const trimmed = text.trim();
       if (trimmed === '') return;
+      if (lineNumber === 1 && trimmed.startsWith('[')) {
+        warnings.push(`${printable(path)} looks like a JSON array. Make it a log with: jq -c '.[]'`);
+      }
       const line = text.length > MAX_LINE_LENGTH ? 'broken' : parser.parse(trimmed);
       if (line === 'unknown') unknownLines++;
       else if (line !== 'broken') onLine(line);

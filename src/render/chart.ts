@@ -37,7 +37,7 @@ export interface Chart {
 
 const WIDTH = 540;
 const HEIGHT = 320;
-const PLOT = { left: 72, right: WIDTH - 28, top: 14, bottom: HEIGHT - 44 };
+const PLOT = { left: 72, right: WIDTH - 40, top: 14, bottom: HEIGHT - 44 };
 const MAX_TICKS = 7;
 
 /** A `<figure>` with its legend, or nothing if there is no point to draw. Wrap several in `<div class="charts">`. */

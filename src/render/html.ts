@@ -59,6 +59,7 @@ table { border-collapse: collapse; width: 100%; font-size: 14px; font-variant-nu
 th, td { padding: 5px 10px; text-align: right; white-space: nowrap; border-bottom: 1px solid var(--rule); }
 th { color: var(--soft); font-weight: 600; }
 .text { text-align: left; white-space: normal; min-width: 8em; }
+:is(th, td):not(.text) + .text { padding-left: 28px; }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(460px, 100%), 1fr)); gap: 28px; }
 figure { margin: 0; max-width: 720px; }
 figcaption { font-weight: 600; }

@@ -4,12 +4,12 @@ import type { Group, Report } from '../analysis/report.ts';
 import { formatDuration } from '../core/format.ts';
 import { QUANTILES, type Quantile } from '../core/settings.ts';
 import { type Axis, type Chart, type Point, renderChart, type Series } from './chart.ts';
+import { gateTables } from './gate-tables.ts';
 import { escapeHtml, htmlPage, htmlTable } from './html.ts';
 import {
   caveats,
   FIGURE_NAMES,
   figureTables,
-  gateTables,
   hasThinMark,
   headline,
   left,
@@ -19,6 +19,11 @@ import {
 } from './report-tables.ts';
 
 type Plotted = GroupPlot & Pick<Group, 'measures'>;
+
+const DAY_MS = 86_400_000;
+const TIME_STEPS_MS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200].map(
+  (s) => s * 1000,
+);
 
 export function renderReportPage(report: Report, plots: Plots): string {
   const groups = plots.groups.map((plot) => ({
@@ -113,7 +118,7 @@ function comparisonCharts(groups: Plotted[]): Chart[] {
     },
     {
       title: 'Tail against concurrency',
-      note: 'Levels with too few samples for a p95 are left out.',
+      note: 'Neighbouring levels are pooled until they have enough samples for a p95.',
       x: { label: 'requests in flight' },
       y: timeAxis('total p95'),
       series: seriesOf('both', (group) => group.byConcurrency),
@@ -131,13 +136,18 @@ function comparisonCharts(groups: Plotted[]): Chart[] {
 function timeChart({ overTime }: Plots): Chart {
   const first = overTime[0]?.at ?? 0;
   const span = (overTime.at(-1)?.at ?? 0) - first;
-  const [from, to] = span > 43_200_000 ? [5, 16] : [11, span > 600_000 ? 16 : 19];
+  const step = TIME_STEPS_MS.find((ms) => span / ms <= 5) ?? Math.ceil(span / 5 / DAY_MS) * DAY_MS;
+  const firstTick = Math.ceil(first / step) * step;
+  // Which part of an ISO time tells the ticks apart.
+  const [from, to] = step >= DAY_MS ? [0, 10] : span > DAY_MS / 2 ? [5, 16] : [11, step < 60_000 ? 19 : 16];
   return {
     title: 'Latency over time',
     note: 'All requests, in slices that hold equally many.',
     x: {
       label: 'time (UTC)',
-      ticks: [0, 1, 2, 3, 4].map((quarter) => first + (span * quarter) / 4),
+      min: first,
+      max: first + span,
+      ticks: Array.from({ length: 6 }, (_, index) => firstTick + index * step),
       format: (epochMs) => new Date(epochMs).toISOString().slice(from, to).replace('T', ' '),
     },
     y: timeAxis('total'),

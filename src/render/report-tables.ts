@@ -1,9 +1,7 @@
 // A report's tables as cells, so that the terminal and the page say the same.
-import type { Difference } from '../analysis/baseline.ts';
 import { type Figure, type Group, keyName, worstFirst } from '../analysis/groups.ts';
 import type { Report } from '../analysis/report.ts';
 import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
-import { MIN_VERDICT_SAMPLES, VERDICT_WINDOW, type Verdict } from '../analysis/verdicts.ts';
 import { PHASE_NAMES, PHASES } from '../analysis/wait.ts';
 import { formatDuration } from '../core/format.ts';
 import type { Quantile } from '../core/settings.ts';
@@ -76,53 +74,6 @@ export function figureTables(report: Report): Table[] {
     waitTable('Average wait of a stream', report, 'wait'),
     waitTable("Average wait at the user's client", report, 'clientWait'),
   ].filter((table) => table !== null && table !== undefined);
-}
-
-/** The verdicts, then the differences from the baseline. */
-export function gateTables({ verdicts, differences = [] }: Report): Table[] {
-  const verdictRow = (one: Verdict): string[] => [
-    one.budget,
-    `${one.measure} ${one.quantile}`,
-    String(one.n),
-    formatDuration(one.value),
-    formatDuration(one.limit),
-    one.verdict === 'over'
-      ? `over by ${formatDuration(one.overBy)}${relative(one.limit, one.value, ' (', ')')}`
-      : one.verdict === 'thin'
-        ? `thin: needs ${MIN_VERDICT_SAMPLES}`
-        : 'ok',
-  ];
-  const differenceRow = (one: Difference): string[] => {
-    const share = (value: number | null): string => (value === null ? '-' : `${(value * 100).toFixed(1)}%`);
-    const format = one.quantile ? formatDuration : share;
-    return [
-      keyName(one.key),
-      `${one.measure} ${one.quantile ?? ''}`,
-      `${one.baselineN}/${one.n}`,
-      format(one.baseline),
-      format(one.value),
-      one.quantile ? relative(one.baseline, one.value, '', '') : '',
-      { worse: 'WORSE', better: 'better', same: 'noise', thin: one.n === 0 ? 'missing' : 'thin' }[one.change],
-    ];
-  };
-  const changed = (change: Difference['change']): Difference[] =>
-    differences.filter((one) => one.change === change);
-  const unchanged = [...changed('same'), ...changed('thin')].filter(
-    ({ quantile, baseline, value }) => quantile === 'p95' && (baseline || value),
-  );
-  return [
-    tableOf(
-      `Budgets, on the latest ${VERDICT_WINDOW} samples`,
-      [left('budget'), left('objective'), ...right('n', 'value', 'limit'), left('verdict')],
-      verdicts.map(verdictRow),
-      Infinity,
-    ),
-    tableOf(
-      'Against the baseline: each p95, and all else that changed',
-      [left('group'), left('figure'), ...right('n', 'before', 'now', 'change'), left('verdict')],
-      [...changed('worse'), ...changed('better'), ...unchanged].map(differenceRow),
-    ),
-  ].filter((table) => table !== null);
 }
 
 export function outcomeTable({ groups, by }: Report): Table | null {
@@ -199,7 +150,12 @@ function waitTable(title: string, { groups, by }: Report, field: 'wait' | 'clien
   return tableOf(title, [left(by.join(' / ')), ...right('n', ...titles)], rows);
 }
 
-function tableOf(title: string, columns: Column[], rows: string[][], maxRows = MAX_ROWS): Table | null {
+export function tableOf(
+  title: string,
+  columns: Column[],
+  rows: string[][],
+  maxRows = MAX_ROWS,
+): Table | null {
   if (rows.length === 0) return null;
   const notes = rows.length > maxRows ? [moreRows(rows.length - maxRows)] : [];
   return { title, columns, rows: rows.slice(0, maxRows), notes };
@@ -207,12 +163,6 @@ function tableOf(title: string, columns: Column[], rows: string[][], maxRows = M
 
 function moreRows(count: number): string {
   return `and ${count} more, which --json lists`;
-}
-
-function relative(from: number | null, to: number | null, before: string, after: string): string {
-  if (!from || to === null) return '';
-  const percent = Math.round((to / from - 1) * 100);
-  return `${before}${percent < 0 ? '' : '+'}${percent}%${after}`;
 }
 
 export function left(title: string): Column {

@@ -1,9 +1,9 @@
 import type { Gate } from '../analysis/gate.ts';
 import type { Report } from '../analysis/report.ts';
+import { gateTables } from './gate-tables.ts';
 import {
   caveats,
   figureTables,
-  gateTables,
   hasThinMark,
   headline,
   outcomeTable,

@@ -84,6 +84,18 @@ test('a minimal record counts', async () => {
   ]);
 });
 
+test("Python's NaN costs a field and not its line", async () => {
+  const { lines, warnings } = await readText(
+    '{"type": "request", "queueMs": NaN, "totalMs": 5, "maxGapMs": -Infinity}',
+  );
+  expect(lines).toMatchObject([{ queueMs: null, totalMs: 5, maxGapMs: null }]);
+  expect(warnings.join()).toContain('queueMs (1)');
+});
+
+test('a JSON array is told how to become a log', async () => {
+  expect((await readText(JSON.stringify(requests(2), null, 2))).warnings[0]).toContain("jq -c '.[]'");
+});
+
 test('no value of the wrong type, in any field, spoils a figure', async () => {
   const good = requestRecord({ firstTokenMs: 100, lastTokenMs: 900, task: 't', taskSource: 'header' });
   const bad = Object.keys(good).flatMap((field) =>

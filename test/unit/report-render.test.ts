@@ -100,3 +100,18 @@ test.each([
   progress.finish();
   expect(written.join('')).toMatch(expected);
 });
+
+test('the tail against concurrency pools thin levels and drops no request', () => {
+  const builder = new ReportBuilder();
+  const inFlightOf = (index) => (index < 40 ? 1 : index < 50 ? 8 : 12);
+  for (const line of requests(60, (index) => ({
+    inFlight: inFlightOf(index),
+    totalMs: 100 * inFlightOf(index),
+  }))) {
+    builder.add(line);
+  }
+  expect(builder.finish().plots().groups[0].byConcurrency).toEqual([
+    [1, 100],
+    [10, 1200],
+  ]);
+});
