@@ -5,8 +5,10 @@ import { JsonScanner } from './json-scanner.ts';
 const PARSE_AT_ONCE = 64 * 1024;
 /** A long string that was built from tiny pieces would take many times its length in memory. */
 const MIN_SCAN = 4096;
+/** A throw costs as much as ten events, so text that is plainly no object or array is not tried. */
+const CONTAINER_START = /^\s*[[{]/;
 
-export const REQUEST_BUDGET: JsonBudget = { values: 50_000, characters: 32 * 1024 * 1024 };
+export const REQUEST_BUDGET: JsonBudget = { values: 50_000, characters: 20 * 1024 * 1024 };
 export const REPLY_BUDGET: JsonBudget = { values: 10_000, characters: 1024 * 1024 };
 
 export interface JsonDocument {
@@ -44,7 +46,7 @@ export class JsonReader {
     const text = this.#text;
     this.#text = '';
     try {
-      return { value: JSON.parse(text), trimmed: false };
+      return { value: CONTAINER_START.test(text) ? JSON.parse(text) : undefined, trimmed: false };
     } catch {
       return { value: undefined, trimmed: false };
     }
