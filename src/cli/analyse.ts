@@ -1,4 +1,5 @@
 // What `report` and `check` share: their options, and the way from paths to a report.
+import { existsSync } from 'node:fs';
 import { ReportBuilder, type ReportOptions } from '../analysis/report.ts';
 import { loadBudgetSettings } from '../config/load.ts';
 import { readDuration } from '../config/units.ts';
@@ -34,6 +35,11 @@ export async function prepare(paths: string[], flags: LogOptions): Promise<Analy
   const { budgets, tasks, log } = loadBudgetSettings({ config: flags.config });
   if (paths.length === 0 && log === null)
     throw new UserError('the config keeps no log, so name a file or folder.');
+  if (paths.length === 0 && log && !existsSync(log.dir)) {
+    throw new UserError(
+      `there is no log in ${printable(log.dir)} yet. Run the proxy, or name a file or folder.`,
+    );
+  }
   const hasConfig = Boolean(flags.config ?? process.env.TAILSPAN_CONFIG);
   return {
     paths: paths.length === 0 && log ? [log.dir] : paths,
