@@ -19,7 +19,7 @@ const TASK_IDLE_MS = 5000;
 export async function demo(
   options: Pick<Flags, 'listen' | 'admin' | 'logDir'> & { for?: string },
 ): Promise<never> {
-  const runMs = options.for === undefined ? null : parseDuration(options.for);
+  const runMs = options.for === undefined ? null : parseDuration(options.for, '--for');
   // The demo has its own upstream and budgets, whatever the shell says.
   const base = loadSettings(options, { ...process.env, TAILSPAN_CONFIG: '', TAILSPAN_UPSTREAM: '' });
   const stopped = stopSignal();

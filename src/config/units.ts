@@ -48,10 +48,12 @@ export function readSize(text: string): number | null {
 }
 
 /** Milliseconds, for a flag's value. */
-export function parseDuration(text: string): number {
+export function parseDuration(text: string, flag: string): number {
   const ms = readDuration(text);
   if (ms !== null) return ms;
-  throw new UserError(`expected a duration with a unit, ${DURATION_EXAMPLES}, but got ${quote(text)}.`);
+  throw new UserError(
+    `${flag}: expected a duration with a unit, ${DURATION_EXAMPLES}, but got ${quote(text)}.`,
+  );
 }
 
 /** Reads `1h30m`. Units must fall from left to right, since `1m1m` is more likely a slip than a sum. */

@@ -128,7 +128,7 @@ export const METRICS = {
   objective: gauge('tailspan_objective_seconds', 'Each objective in the config.', OBJECTIVE_LABELS),
 } satisfies Record<string, MetricDefinition>;
 
-/** Node's own figures, as prom-client names them. */
+/** The process's own figures, under the names that Prometheus clients give them. */
 export const PROCESS_METRICS = {
   cpu: 'process_cpu_seconds_total',
   memory: 'process_resident_memory_bytes',

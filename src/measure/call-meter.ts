@@ -287,7 +287,7 @@ export class CallMeter implements Call, Progress {
     this.#asked.stream = facts.stream;
     this.#asked.choices = facts.choices ?? 1;
     this.#asked.reasoning = facts.reasoning || (this.model !== null && reasoningModels.has(this.model));
-    this.#prompt = samplePrompt(facts.turns);
+    this.#prompt = samplePrompt(facts.turns, facts.conversational);
     if (this.#task !== null || !tasks.infer || !facts.conversational || facts.turns.length === 0) return;
     const { task, key } = linker.link(facts, this.app, this.#receivedAt, tasks.idleMs);
     this.#conversationKey = key;

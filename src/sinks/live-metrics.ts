@@ -1,5 +1,5 @@
 // Metrics that are read off the proxy's state at each scrape, so they cannot drift from it.
-import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { Counter, Gauge, type Registry } from 'prom-client';
 import { METRICS, type MetricDefinition, PROCESS_METRICS } from '../core/metrics.ts';
 import { STALL_KINDS } from '../core/record.ts';
 import { type Budget, type Objective, QUANTILES, type Settings } from '../core/settings.ts';
@@ -66,20 +66,14 @@ export function registerLiveMetrics(registry: Registry, state: LiveState): void 
   register(METRICS.unmeasured, () =>
     [...state.losses.unmeasuredByReason].map(([reason, count]) => [{ reason }, count]),
   );
-  for (const name of Object.values(PROCESS_METRICS)) {
-    const metric = processMetrics().getSingleMetric(name);
-    if (metric !== undefined) registry.registerMetric(metric);
-  }
-}
-
-let defaults: Registry | null = null;
-
-/** Only a few of these are exposed: some of the rest walk every open socket in one block. */
-function processMetrics(): Registry {
-  if (defaults === null) {
-    defaults = new Registry();
-    // Its event-loop monitor would otherwise wake an idle process a hundred times a second.
-    collectDefaultMetrics({ register: defaults, eventLoopMonitoringPrecision: 3_600_000 });
-  }
-  return defaults;
+  const ofProcess = (name: string, type: 'counter' | 'gauge', help: string, read: () => number): void =>
+    register({ name, help, type, labels: [] }, () => [[{}, read()]]);
+  const { cpu, memory, heap, startTime } = PROCESS_METRICS;
+  ofProcess(cpu, 'counter', 'User and system CPU time.', () => {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1e6;
+  });
+  ofProcess(memory, 'gauge', 'Resident memory.', () => process.memoryUsage.rss());
+  ofProcess(heap, 'gauge', 'Heap in use.', () => process.memoryUsage().heapUsed);
+  ofProcess(startTime, 'gauge', 'When the process started.', () => performance.timeOrigin / 1000);
 }
