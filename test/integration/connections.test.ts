@@ -1,0 +1,78 @@
+import { createServer } from 'node:net';
+import { Client } from 'undici';
+import { expect, test } from 'vitest';
+import { CLIENT_OPTIONS, ConnectionPool } from '../../src/upstream/connections.ts';
+import { fakeClock } from '../support/fake-clock.ts';
+import {
+  answerChat,
+  budget,
+  listenOnLoopback,
+  send,
+  startProxy,
+  startUpstream,
+  until,
+} from '../support/proxy.ts';
+
+/** An https upstream that accepts the connection and never answers the handshake. */
+async function hangingConnect() {
+  const clock = fakeClock();
+  const silent = await listenOnLoopback(
+    createServer((socket) => socket.resume()),
+    'https',
+  );
+  const settings = { budgets: [budget({ stall: { firstTokenMs: 500 } })] };
+  const proxy = await startProxy({ url: silent.url, connectTimeoutMs: 1000 }, { clock, settings });
+  const client = send(proxy.url);
+  await until(() => silent.sockets.size === 1);
+  return { clock, silent, proxy, client };
+}
+
+test('a connect that never ends is a 504 that says so, and no stall', async () => {
+  const { clock, silent, proxy, client } = await hangingConnect();
+  clock.advance(1000);
+  await client.done;
+  expect([client.status, client.text()]).toEqual([504, expect.stringContaining('connect timeout')]);
+  expect(await proxy.nextRecord()).toMatchObject({ outcome: 'unreachable', totalMs: 1000, stalls: [] });
+  await until(() => silent.sockets.size === 0);
+});
+
+test('a client that leaves cancels a connect', async () => {
+  const { silent, proxy, client } = await hangingConnect();
+  client.close();
+  expect((await proxy.nextRecord()).outcome).toBe('client_closed');
+  await until(() => silent.sockets.size === 0);
+});
+
+test('the next address is tried when one refuses, and the connect is timed', async () => {
+  const clock = fakeClock();
+  const upstream = await startUpstream(answerChat);
+  const lookup = (_host, _options, done) => {
+    clock.advance(400);
+    const addresses = ['127.0.0.2', '127.0.0.1'].map((address) => ({ address, family: 4 }));
+    process.nextTick(done, null, addresses);
+  };
+  const url = new URL(`http://models.test:${upstream.port}`);
+  const pool = new ConnectionPool({ url, proxy: null, connectTimeoutMs: 10_000, clock, lookup });
+  const seen = {};
+  const connection = pool.send(
+    { method: 'GET', path: '/' },
+    {
+      onRequestStart() {},
+      onConnecting() {},
+      onConnected: (connectMs) => Object.assign(seen, { connectMs }),
+      onResponseStart: (_controller, status) => Object.assign(seen, { status }),
+      onResponseError: (_controller, error) => Object.assign(seen, { error }),
+    },
+  );
+  await until(() => seen.status ?? seen.error);
+  expect(seen).toEqual({ connectMs: 400, status: 200 });
+  connection.destroy();
+});
+
+test("undici's own five-minute limits are off", () => {
+  const client = new Client('http://127.0.0.1:1', CLIENT_OPTIONS);
+  const limits = Object.getOwnPropertySymbols(client).filter(({ description }) =>
+    /^(headers|body) timeout$/.test(description),
+  );
+  expect(limits.map((symbol) => client[symbol])).toEqual([0, 0]);
+});

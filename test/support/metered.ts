@@ -1,0 +1,57 @@
+// The meter without sockets: a test feeds it bytes and moves its clock.
+import { DEFAULT_SETTINGS } from '../../src/core/settings.ts';
+import { dialectFor } from '../../src/dialects/registry.ts';
+import { Meter } from '../../src/measure/meter.ts';
+import { fakeClock } from './fake-clock.ts';
+import { budget, CHAT } from './proxy.ts';
+
+export function metered(stall = {}, tasks = DEFAULT_SETTINGS.tasks) {
+  const clock = fakeClock();
+  const seen = { records: [], stalls: [], tasks: [], aborts: [], dropped: [] };
+  const ignore = () => {};
+  const meter = new Meter({
+    clock,
+    settings: () => ({ budgets: [budget({ stall })], tasks }),
+    losses: { dropped: (sink) => seen.dropped.push(sink), unmeasured: ignore },
+    estimator: { count: async () => null },
+    telemetry: {
+      onOpen: ignore,
+      onFirstToken: ignore,
+      onGap: ignore,
+      onStall: (line) => seen.stalls.push(line),
+      onRecord: (line) => seen.records.push(line),
+      onTask: (task) => seen.tasks.push(task),
+    },
+  });
+
+  function open(body = CHAT, { path = '/v1/chat/completions', headers = {} } = {}) {
+    const call = meter.open({
+      method: 'POST',
+      path,
+      upstreamPath: path,
+      dialect: dialectFor('POST', path),
+      upstream: 'default',
+      origin: null,
+      inFlight: 1,
+      header: (name) => headers[name],
+      onAbort(kind) {
+        seen.aborts.push(kind);
+        call.finish('aborted');
+      },
+    });
+    call.requestData(Buffer.from(JSON.stringify(body)));
+    call.requestEnd();
+    let started = false;
+    const write = (text, type = 'text/event-stream') => {
+      if (!started) call.replyStart(200, (name) => (name === 'content-type' ? type : undefined), clock.now());
+      started = true;
+      call.replyData(Buffer.from(text), clock.now());
+    };
+    const end = () => {
+      call.replyEnd();
+      call.finish('delivered');
+    };
+    return { call, write, end, flags: () => call.snapshot().stalls };
+  }
+  return { clock, meter, open, ...seen };
+}

@@ -1,0 +1,50 @@
+import { expect, test } from 'vitest';
+import { MAX_WAITING, Slots } from '../../src/queue/slots.ts';
+import { fakeClock } from '../support/fake-clock.ts';
+
+function setUp(limits) {
+  const clock = fakeClock();
+  const slots = new Slots(clock, limits);
+  const log = [];
+  const apply = (name, onAdmitted = () => {}) => {
+    const applicant = {
+      onAdmitted(ms) {
+        log.push(`${name} in after ${ms}`);
+        onAdmitted(applicant);
+      },
+      onRefused: (ms, reason) => log.push(`${name} ${reason} after ${ms}`),
+    };
+    slots.apply(applicant);
+    return applicant;
+  };
+  return { clock, slots, log, apply };
+}
+
+test('waiting requests go in order, leave without taking a slot, or run out of time', () => {
+  const { clock, slots, log, apply } = setUp({ maxConcurrent: 1, maxQueueWaitMs: 1000 });
+  const [a, b] = ['a', 'b', 'c', 'd'].map((name) => apply(name));
+  clock.advance(300);
+  expect(slots.leave(b)).toBe(300);
+  slots.leave(a);
+  slots.leave(a);
+  expect(slots.depth).toBe(1);
+  clock.advance(700);
+  expect(log).toEqual(['a in after 0', 'c in after 300', 'd queue_timeout after 1000']);
+  expect(clock.pendingTimers()).toBe(0);
+});
+
+test('the queue is bounded, and empties without recursion when each request fails at once', () => {
+  const { slots, log, apply } = setUp({ maxConcurrent: 1, maxQueueWaitMs: 1000 });
+  const first = apply('first');
+  for (let index = 0; index <= MAX_WAITING; index++) apply(index, (self) => slots.leave(self));
+  expect(log.at(-1)).toBe(`${MAX_WAITING} queue_full after 0`);
+  slots.leave(first);
+  expect([slots.depth, log.length]).toEqual([0, MAX_WAITING + 2]);
+});
+
+test('a higher cap lets waiting requests in', () => {
+  const { slots, log, apply } = setUp({ maxConcurrent: 1, maxQueueWaitMs: 1000 });
+  for (const name of ['a', 'b', 'c']) apply(name);
+  slots.setLimits({ maxConcurrent: 2, maxQueueWaitMs: 1000 });
+  expect(log).toEqual(['a in after 0', 'b in after 0']);
+});
