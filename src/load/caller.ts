@@ -13,6 +13,7 @@ import { ConnectionPool, failureCode } from '../upstream/connections.ts';
 import type { Prompt } from './prompts.ts';
 import { answerOf, type Exchange, exchangeOf, type Received } from './reply.ts';
 import { type Endpoint, requestBody, requestHeaders, type Target } from './requests.ts';
+import { ReusePolicy } from './reuse.ts';
 
 /** Kept of each reply: enough for a provider's error, or for a chain's answer. */
 const MAX_KEPT_BYTES = 128 * 1024;
@@ -41,6 +42,7 @@ export interface CallerOptions extends Pick<MeterOptions, 'clock' | 'estimator'>
 export class Caller {
   readonly #options: CallerOptions;
   readonly #pool: ConnectionPool;
+  readonly #reuse = new ReusePolicy();
   readonly #meter: Meter;
   readonly #awaited = new Map<Call, (record: RequestRecord) => void>();
   readonly #cancels = new Set<() => void>();
@@ -117,14 +119,18 @@ export class Caller {
     const { endpoint, clock, timeoutMs } = this.#options;
     const received: Received = { status: null, contentType: '', head: [] };
     let keptBytes = 0;
+    let onNewConnection = false;
     return new Promise((resolve) => {
       const end = (ending: Ending, error: string | null = null): void => {
         if (!this.#cancels.delete(cancel)) return;
         stopTimer();
         call.finish(ending, error);
-        resolve(received);
         // undici may be in the middle of its own callback.
-        process.nextTick(() => (ending === 'delivered' ? connection.release() : connection.destroy()));
+        process.nextTick(async () => {
+          if (ending === 'delivered') await this.#reuse.done(connection, received.status === 200);
+          else connection.destroy();
+          resolve(received);
+        });
       };
       const cancel = (): void => end('shutdown');
       this.#cancels.add(cancel);
@@ -137,9 +143,12 @@ export class Caller {
       const connection = this.#pool.send(
         { method: 'POST', path, headers: requestHeaders(endpoint), body },
         {
-          onConnecting: () => call.connecting(),
+          onConnecting() {
+            onNewConnection = true;
+            call.connecting();
+          },
           onConnected: (connectMs) => call.connected(connectMs),
-          onRequestStart() {},
+          onRequestStart: () => this.#reuse.sending(onNewConnection),
           onResponseStart(_controller, status, headers) {
             if (status < 200) return;
             const header = (name: string): string | undefined => headers[name]?.toString();

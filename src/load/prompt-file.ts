@@ -35,13 +35,15 @@ export async function readPromptFile(path: string): Promise<Prompt[]> {
 
 function decode(bytes: Buffer): string {
   const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
+  if (encoding === 'utf-8' && bytes.includes(0)) {
+    throw new UserError('it holds a NUL byte, so it is not plain text; save it as UTF-8');
+  }
   try {
-    const decoded = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    if (!decoded.includes('\0')) return decoded;
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
     // Guessing at a legacy encoding could send other words than the user wrote.
+    throw new UserError('it is not UTF-8 text; save it as UTF-8');
   }
-  throw new UserError('it is not UTF-8 text; save it as UTF-8');
 }
 
 function parsePrompts(source: string, namedJson: boolean): Prompt[] {
@@ -57,6 +59,9 @@ function parsePrompts(source: string, namedJson: boolean): Prompt[] {
     .split(/\r\n|\r|\n/)
     .map((line, index) => ({ line: line.trim(), place: `line ${index + 1}` }))
     .filter(({ line }) => line !== '');
+  if (/^[[{]$/.test(lines[0]?.line ?? '')) {
+    throw new UserError('it is not valid JSON; look for a trailing comma, a comment or a missing bracket');
+  }
   const json = namedJson || /^\s*(\{\s*"|\[\s*[{"])/.test(source);
   return lines.map(({ line, place }) => (json ? toPrompt(parseJson(line), place) : asPrompt(line)));
 }
@@ -66,7 +71,7 @@ function toPrompt(entry: unknown, place: string): Prompt {
   const parsed = entrySchema.safeParse(entry);
   if (parsed.success) return parsed.data;
   throw new UserError(
-    `${place} must be a string, {"prompt": "…"} or {"messages": [{"role": …, "content": …}]}`,
+    `${place} holds no prompt; give a string, {"prompt": "…"} or {"messages": [{"role": …, "content": …}]}`,
   );
 }
 

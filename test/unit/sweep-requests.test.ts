@@ -71,7 +71,9 @@ describe('a prompts file', () => {
     ['p.txt', ' \n', 'it holds no prompts'],
     ['p.txt', Buffer.from('Café?', 'latin1'), 'it is not UTF-8 text'],
     ['p.txt', '{"prompt":"a"}\n\n{"prompt":', 'line 3 is not valid JSON'],
-    ['p.json', '["a", {"question":"b"}]', 'entry 2 must be a string, {"prompt"'],
+    ['p.json', '["a", {"question":"b"}]', 'entry 2 holds no prompt; give a string, {"prompt"'],
+    ['p', '[\n"a",\n]', 'look for a trailing comma'],
+    ['p.txt', 'a\0', 'it holds a NUL byte'],
     ['p.csv', 'id,prompt\n1,a', 'a table is not read'],
   ])('%s holding %j is refused', async (name, content, message) => {
     await expect(read(name, content)).rejects.toThrow(message);

@@ -1,0 +1,34 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { LLAMA_NEEDS, startLlama } from '../support/llama.ts';
+import { describeWith } from '../support/needs.ts';
+import { runCli, tempDir } from '../support/processes.ts';
+import { send } from '../support/proxy.ts';
+
+const PROMPT = 'Tell me of the river.';
+
+describeWith(LLAMA_NEEDS, 'a sweep of llama.cpp with two slots', () => {
+  test.each(['openai', 'anthropic'])("completes with the server's own token counts (%s)", async (api) => {
+    const { url } = await startLlama({ slots: 2 });
+    const prompts = join(tempDir(), 'prompts.txt');
+    writeFileSync(prompts, PROMPT);
+    const flags = `--api ${api} --model tiny --shapes file/short,file/20 --concurrency 1,2,4 --requests 6 --chains 2 --steps 2`;
+    const run = await runCli(['sweep', '--url', url, '--prompts', prompts, '--json', ...flags.split(' ')]);
+    expect(run.code, run.stderr).toBe(0);
+    const { cells, chains, estimate } = JSON.parse(run.stdout);
+
+    const counters = await (await fetch(`${url}/metrics`)).text();
+    expect(Number(/^llamacpp:tokens_predicted_total (\S+)/m.exec(counters)[1])).toBe(estimate.outputTokens);
+    const direct = await send(url, { body: { max_tokens: 1, messages: [{ role: 'user', content: PROMPT }] } })
+      .done;
+    const input = 6 * JSON.parse(direct.text()).usage.prompt_tokens;
+    expect(cells).toHaveLength(6);
+    for (const { outcomes, tokens, measures } of cells) {
+      expect(outcomes).toEqual({ ok: 6 });
+      expect(tokens).toMatchObject({ input, output: 6 * tokens.outputLimit, estimated: false });
+      expect(measures.firstToken.n).toBe(6);
+    }
+    expect(chains).toMatchObject([{ completed: 2, outcomes: { ok: 4 } }]);
+  });
+});
