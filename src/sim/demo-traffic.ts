@@ -84,7 +84,7 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
       messages.push({ role: 'assistant', content: text }, { role: 'user', content: `Step ${step} is done.` });
       await pauseAbout(60);
     }
-    await pauseAbout(model === HARE ? 100 : 1200);
+    await pauseAbout(model === HARE ? 100 : 800);
   }
 
   async function user(startMs: number, turns: (() => Promise<void>)[]): Promise<void> {
@@ -108,7 +108,7 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     ),
     ...[HARE, HARE, TORTOISE].map((model, index) => user(index * 300, [() => chat(model)])),
     ...[0, 700].map((startMs) => user(startMs, [search])),
-    ...[HARE, TORTOISE, HARE, TORTOISE].map((model, index) =>
+    ...[HARE, TORTOISE, HARE, TORTOISE, HARE].map((model, index) =>
       user(index * 250, [() => agent(model, true), () => agent(model, false)]),
     ),
   ]);

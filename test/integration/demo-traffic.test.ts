@@ -1,0 +1,23 @@
+import { expect, test } from 'vitest';
+import { DEMO_BUDGETS, startDemoTraffic } from '../../src/sim/demo-traffic.ts';
+import { startSimProvider } from '../../src/sim/provider.ts';
+import { atEnd } from '../support/processes.ts';
+import { startProxy, until } from '../support/proxy.ts';
+
+test('the demo traffic has a stall that recovers, three apps and both kinds of task, and stops', async () => {
+  const sim = await startSimProvider();
+  atEnd(sim.close);
+  const { url, adminUrl, records } = await startProxy(sim.url, { settings: { budgets: DEMO_BUDGETS } });
+  const traffic = startDemoTraffic(url);
+  atEnd(traffic.stop);
+
+  await until(() => records.some(({ outcome, stalls }) => outcome === 'ok' && stalls.length > 0));
+  for (const source of ['header', 'inferred']) {
+    const tasks = () => records.filter(({ taskSource }) => taskSource === source).map(({ task }) => task);
+    await until(() => new Set(tasks()).size < tasks().length);
+  }
+  await expect.poll(() => new Set(records.map(({ app }) => app)).size).toBe(3);
+
+  await traffic.stop();
+  await expect.poll(async () => (await fetch(`${adminUrl}/api/streams`)).json()).toEqual([]);
+});
