@@ -67,7 +67,7 @@ export class Sweeper {
         for (const level of plan.levels)
           if (!signal.aborted) cells.push(await this.#cell(target, shape, level));
       }
-      if (!signal.aborted) chains.push(await this.#chains(target));
+      if (plan.chains > 0 && !signal.aborted) chains.push(await this.#chains(target));
     }
     return {
       interrupted: signal.aborted,
