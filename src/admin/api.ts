@@ -1,6 +1,5 @@
 import { Hono } from 'hono';
-import type { RequestMeasure } from '../core/samples.ts';
-import { MEASURES } from '../core/settings.ts';
+import { REQUEST_MEASURES } from '../analysis/groups.ts';
 import type { Call } from '../core/sink.ts';
 import type { AdminDeps } from './deps.ts';
 import type { Figures } from './figures.ts';
@@ -14,7 +13,6 @@ const JSON_TYPE = 'application/json';
 const DEFAULT_REQUESTS = 100;
 /** However many pages are open, their figures are worked out no more often than this. */
 const TAILS_MAX_AGE_MS = 1500;
-const REQUEST_MEASURES: readonly RequestMeasure[] = MEASURES.filter((measure) => measure !== 'task');
 
 /** The JSON routes, under `/api`. */
 export function apiRoutes(deps: AdminDeps, history: History, figures: Figures): Hono {

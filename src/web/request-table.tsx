@@ -34,10 +34,9 @@ export class RequestTable<Row extends AnyRecord> extends Component<Props<Row>> {
     return () => {
       const dropped = document.activeElement === document.body && this.#body.current?.contains(focused);
       if (dropped && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
-      if (isCollapsed || !(anchorNode instanceof Text && focusNode instanceof Text)) return;
-      const fits = anchorOffset <= anchorNode.length && focusOffset <= focusNode.length;
+      if (isCollapsed || !stillHas(anchorNode, anchorOffset) || !stillHas(focusNode, focusOffset)) return;
       const moved = selection?.anchorNode !== anchorNode || selection.focusNode !== focusNode;
-      if (fits && moved) selection?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+      if (moved) selection?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
     };
   }
 
@@ -110,4 +109,8 @@ export class RequestTable<Row extends AnyRecord> extends Component<Props<Row>> {
       </tr>
     );
   }
+}
+
+function stillHas(node: Node | null | undefined, offset: number): node is Node {
+  return node?.isConnected === true && offset <= (node instanceof Text ? node : node.childNodes).length;
 }

@@ -124,9 +124,11 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
     await shows(focused).toBe('third');
 
     await recent.getByRole('button', { name: 'third' }).selectText();
-    for (let count = 0; count < 30; count++) await (await stream(`later-${count}`)).end();
-    await shows(recent).toContain('later-29');
-    expect(await selected()).toBe('third');
+    for (const burst of [2, 10, 30]) {
+      for (let count = 1; count <= burst; count++) await (await stream(`${count} of ${burst}`)).end();
+      await shows(recent).toContain(`${burst} of ${burst}`);
+      expect(await selected()).toBe('third');
+    }
     expect(problems).toEqual([]);
   });
 
