@@ -124,7 +124,8 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
     await shows(focused).toBe('third');
 
     await recent.getByRole('button', { name: 'third' }).selectText();
-    for (const burst of [2, 10, 30]) {
+    // The second burst pushes the row off the list, and older rows past it.
+    for (const burst of [10, 20]) {
       for (let count = 1; count <= burst; count++) await (await stream(`${count} of ${burst}`)).end();
       await shows(recent).toContain(`${burst} of ${burst}`);
       expect(await selected()).toBe('third');
