@@ -13,7 +13,6 @@ import { ConnectionPool, failureCode } from '../upstream/connections.ts';
 import type { Prompt } from './prompts.ts';
 import { answerOf, type Exchange, exchangeOf, type Received } from './reply.ts';
 import { type Endpoint, requestBody, requestHeaders, type Target } from './requests.ts';
-import { ReusePolicy } from './reuse.ts';
 
 /** Kept of each reply: enough for a provider's error, or for a chain's answer. */
 const MAX_KEPT_BYTES = 128 * 1024;
@@ -42,7 +41,6 @@ export interface CallerOptions extends Pick<MeterOptions, 'clock' | 'estimator'>
 export class Caller {
   readonly #options: CallerOptions;
   readonly #pool: ConnectionPool;
-  readonly #reuse = new ReusePolicy();
   readonly #meter: Meter;
   readonly #awaited = new Map<Call, (record: RequestRecord) => void>();
   readonly #cancels = new Set<() => void>();
@@ -119,15 +117,15 @@ export class Caller {
     const { endpoint, clock, timeoutMs } = this.#options;
     const received: Received = { status: null, contentType: '', head: [] };
     let keptBytes = 0;
-    let onNewConnection = false;
+    let server: string | undefined;
     return new Promise((resolve) => {
       const end = (ending: Ending, error: string | null = null): void => {
         if (!this.#cancels.delete(cancel)) return;
         stopTimer();
         call.finish(ending, error);
         // undici may be in the middle of its own callback.
-        process.nextTick(async () => {
-          if (ending === 'delivered') await this.#reuse.done(connection, received.status === 200);
+        process.nextTick(() => {
+          if (ending === 'delivered') connection.release(server);
           else connection.destroy();
           resolve(received);
         });
@@ -143,15 +141,14 @@ export class Caller {
       const connection = this.#pool.send(
         { method: 'POST', path, headers: requestHeaders(endpoint), body },
         {
-          onConnecting() {
-            onNewConnection = true;
-            call.connecting();
-          },
+          onConnecting: () => call.connecting(),
           onConnected: (connectMs) => call.connected(connectMs),
-          onRequestStart: () => this.#reuse.sending(onNewConnection),
+          // undici tells its two kinds of handler apart by this method.
+          onRequestStart() {},
           onResponseStart(_controller, status, headers) {
             if (status < 200) return;
             const header = (name: string): string | undefined => headers[name]?.toString();
+            server = header('server');
             received.status = status;
             received.contentType = header('content-type') ?? '';
             call.replyStart(status, header, clock.now());

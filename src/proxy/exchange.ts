@@ -140,8 +140,8 @@ export class Exchange implements Applicant, RelayOwner {
     this.refuse(busy(name, reason), 'rejected', { 'retry-after': String(retryAfter) });
   }
 
-  onUpstreamDone(): void {
-    this.#connection?.release();
+  onUpstreamDone(server: string | undefined): void {
+    this.#connection?.release(server);
     this.#connection = null;
     this.#arrival.route?.load.slots.leave(this);
   }

@@ -23,7 +23,7 @@ const NOTHING = Buffer.alloc(0);
 
 export interface RelayOwner {
   /** The upstream has sent its whole reply. */
-  onUpstreamDone(): void;
+  onUpstreamDone(server: string | undefined): void;
   onUpstreamFailed(code: string): void;
   /** The reply's last byte is with the client's socket. */
   onDelivered(): void;
@@ -51,6 +51,7 @@ export class Relay implements ReplyHandler {
   #headersDue = false;
   /** Bytes still to come of a reply whose length is declared. */
   #remaining: number | null = null;
+  #server: string | undefined;
   #complete = false;
   #failure: string | null = null;
   #blocked = false;
@@ -114,6 +115,7 @@ export class Relay implements ReplyHandler {
       this.#filter = new UsageChunkFilter();
       headers = without(headers, 'content-length');
     }
+    this.#server = header('server');
     this.#remaining = length === undefined ? null : Number(length);
     this.#call.replyStart(status, header, this.#arrivedAt);
     headers.push('x-tailspan-id', this.#call.id);
@@ -198,7 +200,7 @@ export class Relay implements ReplyHandler {
     if (this.#complete) {
       this.#stopped = true;
       this.#call.replyEnd();
-      this.#owner.onUpstreamDone();
+      this.#owner.onUpstreamDone(this.#server);
     } else if (this.#failure !== null) {
       this.#owner.onUpstreamFailed(this.#failure);
     }

@@ -21,6 +21,11 @@ export const CLIENT_OPTIONS = {
 /** Node's 250 ms for each address of a host is too little for a provider on another continent. */
 const ADDRESS_ATTEMPT_MS = 2000;
 
+/** Long enough for a close that follows a reply to have arrived. */
+const REST_MS = 250;
+/** Promises keep-alive, then closes the connection just after each stream. */
+const HASTY_SERVER = 'llama.cpp';
+
 export interface ReplyHandler extends Dispatcher.DispatchHandler {
   /** The request needs a new connection. */
   onConnecting(): void;
@@ -48,6 +53,11 @@ export class ConnectionPool {
   readonly #connector: buildConnector.connector;
   /** The most recently used is last and taken first, so that spare ones expire. */
   readonly #idle: Connection[] = [];
+  /**
+   * The upstream closes connections just after a reply, without saying so. A request sent in that moment would be
+   * reset and cannot be sent again, so each connection must first outlive a rest.
+   */
+  closesHastily = false;
   #closed = false;
 
   constructor(options: PoolOptions) {
@@ -64,7 +74,8 @@ export class ConnectionPool {
 
   /** Sends one request, once. The caller then releases or destroys the connection. */
   send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): Connection {
-    const connection = this.#idle.pop() ?? new Connection(this, this.#options);
+    const index = this.#idle.findLastIndex((idle) => !this.closesHastily || idle.rested);
+    const [connection = new Connection(this, this.#options)] = index < 0 ? [] : this.#idle.splice(index, 1);
     connection.send(request, handler);
     return connection;
   }
@@ -124,6 +135,7 @@ export class Connection {
   #socket: Socket | null = null;
   #handler: ReplyHandler | null = null;
   #stopDialling: (() => void) | null = null;
+  #releasedAt = Number.NEGATIVE_INFINITY;
 
   constructor(pool: ConnectionPool, { url, clock }: PoolOptions) {
     this.#pool = pool;
@@ -134,14 +146,20 @@ export class Connection {
     });
   }
 
+  get rested(): boolean {
+    return this.#clock.now() - this.#releasedAt >= REST_MS;
+  }
+
   send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
     this.#handler = handler;
     this.#client.dispatch(request, handler);
   }
 
-  /** The reply is complete, so the connection may serve another request. */
-  release(): void {
+  /** The reply is complete, so the connection may serve another request. `server` is the reply's header. */
+  release(server: string | undefined): void {
     this.#handler = null;
+    this.#releasedAt = this.#clock.now();
+    if (server === HASTY_SERVER) this.#pool.closesHastily = true;
     if (this.#socket?.destroyed === false) this.#pool.keep(this);
     else this.destroy();
   }
@@ -163,6 +181,8 @@ export class Connection {
         return;
       }
       this.#socket = result.once('close', () => {
+        const byUpstream = result.readableEnded || errorCode(result.errored) === 'ECONNRESET';
+        if (byUpstream && !this.rested) this.#pool.closesHastily = true;
         if (this.#handler === null) this.#pool.forget(this);
       });
       this.#handler?.onConnected(this.#clock.now() - startedAt);

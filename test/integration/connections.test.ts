@@ -69,6 +69,19 @@ test('the next address is tried when one refuses, and the connect is timed', asy
   connection.destroy();
 });
 
+test('once an upstream has closed a connection just after a reply, each rests before it is used again', async () => {
+  const clock = fakeClock();
+  const upstream = await startUpstream(answerChat);
+  const proxy = await startProxy(upstream.url, { clock });
+  const isNew = async () => (await send(proxy.url).done) && (await proxy.nextRecord()).connectMs !== null;
+  expect([await isNew(), await isNew()]).toEqual([true, false]);
+  for (const socket of upstream.sockets) socket.end();
+  await until(() => upstream.sockets.size === 0);
+  expect([await isNew(), await isNew()]).toEqual([true, true]);
+  clock.advance(250);
+  expect(await isNew()).toBe(false);
+});
+
 test("undici's own five-minute limits are off", () => {
   const client = new Client('http://127.0.0.1:1', CLIENT_OPTIONS);
   const limits = Object.getOwnPropertySymbols(client).filter(({ description }) =>

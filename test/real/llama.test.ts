@@ -32,6 +32,15 @@ describeWith(LLAMA_NEEDS, 'a real llama.cpp server', () => {
     }
   });
 
+  test('streams that follow each other at once all succeed, though it closes each connection', async () => {
+    const llama = await startLlama();
+    const proxy = await startProxy({ url: llama.url, maxConcurrent: 2 });
+    const replies = await Promise.all(
+      Array.from({ length: 100 }, () => send(proxy.url, { body: ask({ max_tokens: 4 }) }).done),
+    );
+    expect(replies.map(({ status }) => status)).toEqual(Array(100).fill(200));
+  });
+
   test('our generation time agrees with its timings', async () => {
     const { proxy } = await setUp();
     const client = await send(proxy.url, { body: ask({ max_tokens: 2500 }) }).done;

@@ -33,8 +33,8 @@ test.each([
   '1.2.3s',
   '99999999999999d',
 ])('%j is no duration', (text) => {
-  expect(() => parseDuration(text)).toThrow(
-    `expected a duration with a unit, such as 250ms, 5s, 2m or 1h30m, but got "${text}".`,
+  expect(() => parseDuration(text, '--for')).toThrow(
+    `--for: expected a duration with a unit, such as 250ms, 5s, 2m or 1h30m, but got "${text}".`,
   );
 });
 

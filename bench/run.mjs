@@ -1,0 +1,199 @@
+// What the proxy costs, beside its peers, in one run. Linux only. docs/performance.md explains the method.
+// Usage: npm run bench [-- PART...], where a part is one of the keys of PARTS.
+import { spawnSync } from 'node:child_process';
+import { get } from 'node:http';
+import { cpus } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { startTarget, TARGET_NAMES, waitFor } from './targets.mjs';
+import { ask, bodyOf, EVENT_INTERVAL_MS, startUpstream } from './traffic.mjs';
+
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+const STREAMS = 200;
+const EVENTS = 250;
+const SHORT_REQUESTS = 6000;
+
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+const percentile = (values, q) =>
+  values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * q), values.length - 1)];
+const median = (values) => percentile(values, 0.5);
+const figure = (value) => String(Number(value.toPrecision(3)));
+
+/** Prints each target's median and range, and tailspan's ratio to it as the median of the rounds' ratios. */
+function print(title, rounds, { ratios = true } = {}) {
+  console.log(`\n${title}`);
+  for (const [name, values] of Object.entries(rounds)) {
+    const range = `${figure(Math.min(...values))} to ${figure(Math.max(...values))}`;
+    const compared = ratios && name !== 'tailspan';
+    const ratio = compared
+      ? `tailspan is ${median(values.map((value, at) => rounds.tailspan[at] / value)).toFixed(2)} ×`
+      : '';
+    console.log(
+      `  ${name.padEnd(24)}${figure(median(values)).padStart(7)}  ${`(${range})`.padEnd(20)}${ratio}`.trimEnd(),
+    );
+  }
+}
+
+/** Runs `measure` on each target in turn, once to warm up and then for each round. */
+async function interleaved(targets, measure) {
+  const rounds = Object.fromEntries(targets.map(({ name }) => [name, []]));
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const target of round % 2 ? targets : targets.toReversed()) {
+      const value = await measure(target);
+      if (round > 0) rounds[target.name].push(value);
+    }
+  }
+  return rounds;
+}
+
+async function cpuMicrosOf(target, load) {
+  const before = target.cpuMicros();
+  await load();
+  // The last spans and log lines are part of the cost.
+  await sleep(1200);
+  return target.cpuMicros() - before;
+}
+
+/** Streams that start over one second, so that their events do not all fall in one read. */
+const pacedStreams = (target, events) =>
+  Promise.all(times(STREAMS, (index) => sleep((index * 1013) / STREAMS).then(() => ask(target, { events }))));
+
+async function closedLoop(count, concurrency, send) {
+  let left = count;
+  await Promise.all(
+    times(concurrency, async () => {
+      while (left-- > 0) await send();
+    }),
+  );
+}
+
+const PARTS = {
+  async events({ targets }) {
+    const cost = async (target) =>
+      (await cpuMicrosOf(target, () => pacedStreams(target, EVENTS))) / (STREAMS * EVENTS);
+    const title = `CPU for each event, µs (${STREAMS} streams, one event every ${EVENT_INTERVAL_MS} ms)`;
+    print(title, await interleaved(targets, cost));
+  },
+
+  async requests({ targets }) {
+    const load = (target) => closedLoop(SHORT_REQUESTS, 10, () => ask(target, { events: 0 }));
+    const cost = async (target) => (await cpuMicrosOf(target, () => load(target))) / SHORT_REQUESTS;
+    print('CPU for each short request, µs (10 at once)', await interleaved(targets, cost));
+  },
+
+  async latency({ targets, upstream }) {
+    const firstTokenMs = async (target) => (await ask(target, { events: 1 })).firstTokenMs;
+    const added = async (target) => {
+      const [through, direct] = [[], []];
+      for (let index = 0; index < 500; index++) {
+        direct.push(await firstTokenMs({ name: 'upstream', url: upstream.url }));
+        through.push(await firstTokenMs(target));
+      }
+      return median(through) - median(direct);
+    };
+    print('First token added over a direct call, ms at p50', await interleaved(targets, added), {
+      ratios: false,
+    });
+  },
+
+  async accuracy({ targets: [tailspan] }) {
+    const error = async () => {
+      const seen = await pacedStreams(tailspan, 100);
+      await sleep(500);
+      const recorded = new Map(tailspan.records().map(({ id, firstTokenMs }) => [id, firstTokenMs]));
+      return percentile(
+        seen.map(({ id, firstTokenMs }) => Math.abs(firstTokenMs - recorded.get(id))),
+        0.99,
+      );
+    };
+    print(
+      `firstTokenMs against the client's clock, ms at p99 of ${STREAMS} streams`,
+      await interleaved([tailspan], error),
+    );
+  },
+
+  async pauses({ targets: [tailspan] }) {
+    await Promise.all(times(100, (index) => ask(tailspan, { events: 3, model: `model-${index}` })));
+    const headers = { accept: 'application/openmetrics-text' };
+    const words = 'The quick brown fox said "hello".\n';
+    const body = Buffer.from(bodyOf({ events: 1, prompt: words.repeat(1e7 / words.length) }));
+    const actions = {
+      idle: () => sleep(200),
+      'scrape of 100 models': () =>
+        new Promise((done) =>
+          get(`${tailspan.adminUrl}/metrics`, { headers }, (reply) => reply.resume().on('end', done)),
+        ),
+      '10 MB prompt': () => ask(tailspan, { events: 1, body }),
+    };
+    const causes = Object.entries(actions).map(([name, action]) => ({ name, action }));
+    const rounds = await interleaved(causes, ({ action }) => tailspan.longestPauseMs(action));
+    print("Longest pause of tailspan's event loop, ms", rounds, { ratios: false });
+  },
+
+  async memory({ upstream }) {
+    const rounds = { 400: {}, 4000: {} };
+    for (const name of times(Math.min(ROUNDS, 3), () => TARGET_NAMES).flat()) {
+      const target = await startTarget(name, upstream.url);
+      await closedLoop(2000, 50, () => ask(target, { events: 2 }));
+      await sleep(1500);
+      const idleKb = target.residentKb();
+      const open = [];
+      for (const count of [400, 4000]) {
+        while (open.length < count) {
+          open.push(...times(100, () => ask(target, { events: 10, hold: true })));
+          await waitFor('open streams', () => upstream.held() === open.length);
+        }
+        await sleep(1000);
+        rounds[count][name] = [...(rounds[count][name] ?? []), (target.residentKb() - idleKb) / count];
+      }
+      upstream.release();
+      await Promise.all(open);
+      target.stop();
+    }
+    for (const count of [400, 4000])
+      print(`Memory for each open stream at ${count}, KB`, rounds[count], { ratios: false });
+  },
+
+  report() {
+    console.log('\nReading logs');
+    const { status } = spawnSync(process.execPath, [fileURLToPath(new URL('report.mjs', import.meta.url))], {
+      stdio: 'inherit',
+    });
+    if (status !== 0) throw new Error('The report benchmark failed.');
+  },
+};
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+if (!chosen.every((part) => Object.hasOwn(PARTS, part))) {
+  console.error(`The parts are: ${Object.keys(PARTS).join(', ')}.`);
+  process.exit(2);
+}
+console.log(
+  `Node ${process.version}, ${cpus().length} × ${cpus()[0].model}. Medians and ranges of ${ROUNDS} rounds.`,
+);
+if (!TARGET_NAMES.includes('nginx')) console.log('nginx is left out: it is not installed.');
+if (!TARGET_NAMES.includes('portkey'))
+  console.log('Portkey is left out: PORTKEY_GATEWAY does not name its start-server.js.');
+
+process.once('SIGINT', () => process.exit(1));
+const upstream = await startUpstream();
+const targets = [];
+for (const name of TARGET_NAMES) targets.push(await startTarget(name, upstream.url));
+const [tailspan] = targets;
+
+// The memory part has proxies of its own, whose spans must not be counted with these.
+const [early, late] = [false, true].map((own) =>
+  chosen.filter((part) => ['memory', 'report'].includes(part) === own),
+);
+for (const part of early) await PARTS[part]({ targets, upstream });
+if (tailspan.requests > 0) {
+  await sleep(1500);
+  const counts = [tailspan.records().filter(({ outcome }) => outcome === 'ok').length, upstream.spans()];
+  console.log(
+    `\nEvery reply was intact. ${tailspan.requests} requests gave ${counts[0]} records and ${counts[1]} spans.`,
+  );
+  if (counts.some((count) => count !== tailspan.requests)) process.exitCode = 1;
+}
+for (const target of targets) target.stop();
+for (const part of late) await PARTS[part]({ upstream });
+upstream.close();
