@@ -1,4 +1,4 @@
-import type { Upstream } from '../core/settings.ts';
+import { basePathOf } from '../core/base-url.ts';
 import type { AdminDeps } from './deps.ts';
 import type { History } from './history.ts';
 import type { Overview } from './views.ts';
@@ -28,9 +28,4 @@ export function overviewOf(deps: AdminDeps, history: History): Overview {
     models: names('model'),
     apps: names('app'),
   };
-}
-
-/** An upstream whose URL has a path of its own, such as `/v1beta/openai`, takes no `/v1` after it. */
-function basePathOf({ url, prefix }: Upstream): string {
-  return /(^|\/v1)\/?$/.test(new URL(url).pathname) ? `${prefix}/v1` : prefix;
 }

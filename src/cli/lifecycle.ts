@@ -1,18 +1,18 @@
 // What `serve` and `demo` share: the start-up text, and how the process ends.
 import type { App } from '../app/app.ts';
+import { basePathOf } from '../core/base-url.ts';
 import { EXIT } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
 import { errorCode, printable } from '../core/text.ts';
 
 export function printBanner(title: string, app: App, { upstreams, log }: Settings): void {
-  const rows = upstreams.map(({ name, url, prefix }): [string, string] => {
+  const rows = upstreams.map((upstream): [string, string] => {
     // Never the whole URL: its credentials and query can hold a key.
-    const { origin, pathname } = new URL(url);
-    const path = pathname.replace(/\/+$/, '');
-    const version = path === '' || path.endsWith('/v1') ? '/v1' : '';
-    return ['Base URL', `${app.proxyUrl}${prefix}${version}  →  ${origin}${path} (${name})`];
+    const { origin, pathname } = new URL(upstream.url);
+    const target = origin + pathname.replace(/\/+$/, '');
+    return ['Base URL', `${app.proxyUrl}${basePathOf(upstream)}  →  ${target} (${upstream.name})`];
   });
-  if (rows.some(([, text]) => text.includes('/v1  →'))) {
+  if (upstreams.some((upstream) => basePathOf(upstream) !== upstream.prefix)) {
     rows.push(['', 'Leave off /v1 for the Anthropic, Gemini and Ollama clients.']);
   }
   rows.push(

@@ -19,6 +19,9 @@ import {
 /** How long a client that is not reading may keep the socket of a reply that we have ended. */
 const LINGER_MS = 30_000;
 const STREAM_TYPE = /event-?stream|ndjson|stream\+json/i;
+const MAX_COPIED_BYTES = 4000;
+const CR = 0x0d;
+const LF = 0x0a;
 const NOTHING = Buffer.alloc(0);
 
 export interface RelayOwner {
@@ -49,6 +52,8 @@ export class Relay implements ReplyHandler {
   #arrivedAt = 0;
   #flushDue = false;
   #headersDue = false;
+  /** The headers are out and the body is chunked, so a chunk may go straight to the socket. */
+  #direct = false;
   /** Bytes still to come of a reply whose length is declared. */
   #remaining: number | null = null;
   #server: string | undefined;
@@ -209,6 +214,23 @@ export class Relay implements ReplyHandler {
   #write(chunks: readonly Buffer[]): void {
     const response = this.#response;
     const { socket } = response;
+    const [chunk] = chunks;
+    const midStream = this.#direct && !this.#complete;
+    const direct =
+      midStream && chunks.length === 1 && chunk !== undefined && chunk.length <= MAX_COPIED_BYTES;
+    const hasRoom =
+      direct && socket !== null ? socket.write(framed(chunk)) : this.#writeThroughResponse(chunks);
+
+    // A large write reports a full buffer even when the kernel then takes all of it.
+    if (this.#blocked || (hasRoom && !this.#complete) || response.writableLength === 0) return;
+    this.#blocked = true;
+    this.#call.clientBlocked();
+    if (!this.#complete) (direct ? (socket ?? response) : response).once('drain', this.#onDrain);
+  }
+
+  #writeThroughResponse(chunks: readonly Buffer[]): boolean {
+    const response = this.#response;
+    const { socket } = response;
     const filter = this.#filter;
     let hasRoom = true;
     socket?.cork();
@@ -217,14 +239,10 @@ export class Relay implements ReplyHandler {
     if (this.#complete) response.end(this.#onEnded);
     // Unlike flushHeaders, an empty write sends the headers as the bytes that they came as.
     else if (this.#headersDue && chunks.length === 0) response.write(NOTHING);
-    this.#headersDue = false;
     socket?.uncork();
-
-    // A large write reports a full buffer even when the kernel then takes all of it.
-    if (this.#blocked || (hasRoom && !this.#complete) || response.writableLength === 0) return;
-    this.#blocked = true;
-    this.#call.clientBlocked();
-    if (!this.#complete) response.once('drain', this.#onDrain);
+    this.#headersDue = false;
+    this.#direct = socket !== null && filter === null && response.chunkedEncoding;
+    return hasRoom;
   }
 
   readonly #onDrain = (): void => {
@@ -240,4 +258,15 @@ export class Relay implements ReplyHandler {
     this.#call.clientResumed();
     this.#owner.onDelivered();
   };
+}
+
+/** One HTTP chunk as a single buffer. `response.write` makes four writes of it, which doubles the cost in Node. */
+function framed(chunk: Buffer): Buffer {
+  const size = `${chunk.length.toString(16)}\r\n`;
+  const frame = Buffer.allocUnsafe(size.length + chunk.length + 2);
+  for (let index = 0; index < size.length; index++) frame[index] = size.charCodeAt(index);
+  frame.set(chunk, size.length);
+  frame[frame.length - 2] = CR;
+  frame[frame.length - 1] = LF;
+  return frame;
 }

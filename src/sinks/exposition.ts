@@ -1,7 +1,7 @@
 // Prometheus's text format and OpenMetrics, written a piece at a time.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
-import type { Histogram } from './histogram.ts';
+import type { MetricDefinition } from '../core/metrics.ts';
 
 const PLAIN_TEXT = 'text/plain; version=0.0.4; charset=utf-8';
 const OPEN_METRICS = 'application/openmetrics-text; version=1.0.0; charset=utf-8';
@@ -13,6 +13,12 @@ export interface Scrape {
   body: AsyncIterable<string>;
 }
 
+/** A metric that writes its own samples. */
+export interface Family {
+  readonly definition: MetricDefinition;
+  render(withExemplars: boolean): Iterable<string>;
+}
+
 export type Labels = Partial<Record<string, string | number>>;
 
 export function labelText(labels: Labels): string {
@@ -22,11 +28,7 @@ export function labelText(labels: Labels): string {
 }
 
 /** Exemplars go only to a scraper that accepts OpenMetrics: in plain text they would fail the whole scrape. */
-export function scrape(
-  registry: Registry,
-  histograms: readonly Histogram[],
-  accept: string | undefined,
-): Scrape {
+export function scrape(registry: Registry, families: readonly Family[], accept: string | undefined): Scrape {
   const openMetrics = accept?.includes('application/openmetrics-text') ?? false;
 
   function header(name: string, help: string, type: string): string {
@@ -42,9 +44,10 @@ export function scrape(
         yield `${name}${text && `{${text}}`} ${value}\n`;
       }
     }
-    for (const histogram of histograms) {
-      yield header(histogram.definition.name, histogram.definition.help, 'histogram');
-      yield* histogram.render(openMetrics);
+    for (const family of families) {
+      const { name, help, type } = family.definition;
+      yield header(name, help, type);
+      yield* family.render(openMetrics);
     }
   }
 

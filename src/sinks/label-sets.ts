@@ -8,11 +8,6 @@ import { labelText } from './exposition.ts';
 const MAX_LABEL_BYTES = 128;
 const OTHER = 'other';
 
-export interface LabelSet {
-  labels: Record<string, string>;
-  text: string;
-}
-
 export interface Labelled {
   api: Api;
   model: string | null;
@@ -41,13 +36,14 @@ class Names {
   }
 }
 
+/** Gives each set of labels as the text that a scrape shows. */
 export class LabelSets {
   readonly #models: Names;
   readonly #apps: Names;
   readonly #stages: Names;
   readonly #limit: number;
   /** Past the limit it grows only by sets whose every value comes from the config. */
-  readonly #sets = new Map<string, LabelSet>();
+  readonly #sets = new Map<string, string>();
   #named = 0;
 
   constructor(limits: LabelLimits) {
@@ -58,7 +54,7 @@ export class LabelSets {
   }
 
   /** `proven`: the upstream took the request up. Names that it refused use up no place. */
-  forCall({ api, model, app, upstream }: Labelled, budget: string, proven: boolean): LabelSet {
+  forCall({ api, model, app, upstream }: Labelled, budget: string, proven: boolean): string {
     const labels = {
       gen_ai_request_model: this.#models.valueOf(model, proven),
       gen_ai_operation_name: operationOf(api),
@@ -69,12 +65,12 @@ export class LabelSets {
     return this.#find(labels, ['gen_ai_request_model', 'app']);
   }
 
-  forStage(stage: string, app: string | null, budget: string): LabelSet {
+  forStage(stage: string, app: string | null, budget: string): string {
     const labels = { stage: this.#stages.valueOf(stage, true), app: this.#apps.valueOf(app, true), budget };
     return this.#find(labels, ['stage', 'app']);
   }
 
-  #find(labels: Record<string, string>, fromTraffic: readonly string[]): LabelSet {
+  #find(labels: Record<string, string>, fromTraffic: readonly string[]): string {
     const key = Object.values(labels).join('\n');
     let set = this.#sets.get(key);
     if (set !== undefined) return set;
@@ -86,7 +82,7 @@ export class LabelSets {
       );
     }
     if (named.length > 0) this.#named++;
-    set = { labels, text: labelText(labels) };
+    set = labelText(labels);
     this.#sets.set(key, set);
     return set;
   }

@@ -12,9 +12,10 @@ import { figureLimit, type RequestMeasure, sampleOf, taskSampleOf } from '../cor
 import type { Budget, Measure } from '../core/settings.ts';
 import type { Call, Sink } from '../core/sink.ts';
 import type { Task } from '../core/task.ts';
+import { LabelSetCounter } from './counter.ts';
 import { type Scrape, scrape } from './exposition.ts';
 import { Histogram, type Series } from './histogram.ts';
-import { type LabelSet, LabelSets } from './label-sets.ts';
+import { LabelSets } from './label-sets.ts';
 import { type LiveState, objectiveLabels, registerLiveMetrics } from './live-metrics.ts';
 
 export interface MetricsOptions extends LiveState {
@@ -23,6 +24,7 @@ export interface MetricsOptions extends LiveState {
 }
 
 const AT_END: readonly RequestMeasure[] = ['queue', 'firstContent', 'maxGap', 'total'];
+const WITHOUT_A_TOKEN: readonly RequestMeasure[] = ['firstToken', ...AT_END];
 const TOKEN_FIELDS = [
   ['input', 'inputTokens'],
   ['output', 'outputTokens'],
@@ -36,10 +38,10 @@ export class MetricsSink implements Sink {
   readonly #registry = new Registry();
   readonly #labelSets: LabelSets;
   /** Calls that have had their first token, until their record. */
-  readonly #streaming = new Map<Call, { set: LabelSet; gaps: Series }>();
-  readonly #requests = this.#counter(METRICS.requests);
+  readonly #streaming = new Map<Call, { labels: string; gaps: Series }>();
+  readonly #requests = new LabelSetCounter(METRICS.requests);
   readonly #upstreamRequests = this.#counter(METRICS.upstreamRequests);
-  readonly #tokens = this.#counter(METRICS.tokens);
+  readonly #tokens = new LabelSetCounter(METRICS.tokens);
   readonly #stalls = this.#counter(METRICS.stalls);
   readonly #objectiveSamples = this.#counter(METRICS.objectiveSamples);
   readonly #histograms = {
@@ -73,7 +75,7 @@ export class MetricsSink implements Sink {
       for (const kind of STALL_KINDS) this.#stalls.inc({ budget: budget.name, kind }, 0);
       for (const objective of budget.objectives) {
         for (const result of ['within', 'over']) {
-          this.#objectiveSamples.inc({ ...objectiveLabels(budget, objective), result }, 0);
+          this.#objectiveSamples.inc(Object.assign(objectiveLabels(budget, objective), { result }), 0);
         }
       }
     }
@@ -83,7 +85,7 @@ export class MetricsSink implements Sink {
   }
 
   scrape(accept: string | undefined): Scrape {
-    return scrape(this.#registry, Object.values(this.#histograms), accept);
+    return scrape(this.#registry, [this.#requests, this.#tokens, ...Object.values(this.#histograms)], accept);
   }
 
   onLag(lagMs: number): void {
@@ -91,9 +93,9 @@ export class MetricsSink implements Sink {
   }
 
   onFirstToken(call: Call, firstTokenMs: number): void {
-    const set = this.#labelSets.forCall(call, call.budget.name, true);
-    this.#streaming.set(call, { set, gaps: this.#histograms.gap.series(set.text) });
-    this.#sample('firstToken', set, call.budget, this.#exemplarOf(call), () => firstTokenMs);
+    const labels = this.#labelSets.forCall(call, call.budget.name, true);
+    this.#streaming.set(call, { labels, gaps: this.#histograms.gap.series(labels) });
+    this.#sample('firstToken', labels, call.budget, this.#exemplarOf(call), () => firstTokenMs);
   }
 
   onGap(call: Call, gapMs: number): void {
@@ -107,53 +109,54 @@ export class MetricsSink implements Sink {
   onRecord(record: RequestRecord, call: Call): void {
     const { outcome, status, upstream, flushMs, lastTokenMs, tokensPerSecond } = record;
     const proven = record.api !== 'other' && (record.stalls.length > 0 || (status !== null && status < 300));
-    const set = this.#streaming.get(call)?.set ?? this.#labelSets.forCall(record, record.budget, proven);
+    const labels =
+      this.#streaming.get(call)?.labels ?? this.#labelSets.forCall(record, record.budget, proven);
     this.#streaming.delete(call);
-    this.#requests.inc({ ...set.labels, outcome });
+    this.#requests.add(labels, `outcome="${outcome}"`, 1);
     if (record.api === 'other') return;
     if (upstream !== null) this.#upstreamRequests.inc({ upstream, outcome });
 
     const traceId = this.#exemplarOf(call);
-    for (const measure of record.firstTokenMs === null ? (['firstToken', ...AT_END] as const) : AT_END) {
-      this.#sample(measure, set, call.budget, traceId, (limitMs) => sampleOf(record, measure, limitMs));
+    for (const measure of record.firstTokenMs === null ? WITHOUT_A_TOKEN : AT_END) {
+      this.#sample(measure, labels, call.budget, traceId, (limitMs) => sampleOf(record, measure, limitMs));
     }
     const { timePerToken, flushDelay } = this.#histograms;
     if (tokensPerSecond && sampleOf(record, 'total', figureLimit(call.budget, 'total')) !== null) {
-      timePerToken.series(set.text).observe(1 / tokensPerSecond, traceId);
+      timePerToken.series(labels).observe(1 / tokensPerSecond, traceId);
     }
     if (flushMs !== null && lastTokenMs !== null) {
-      flushDelay.series(set.text).observe((flushMs - lastTokenMs) / 1000, traceId);
+      flushDelay.series(labels).observe((flushMs - lastTokenMs) / 1000, traceId);
     }
     for (const [type, field] of TOKEN_FIELDS) {
       const count = record[field];
       if (count === null) continue;
-      this.#tokens.inc({ ...set.labels, type, source: record.tokenSource ?? 'reported' }, count);
+      this.#tokens.add(labels, `type="${type}",source="${record.tokenSource ?? 'reported'}"`, count);
       if (field === 'inputTokens' || field === 'outputTokens')
-        this.#histograms[field].series(set.text).observe(count);
+        this.#histograms[field].series(labels).observe(count);
     }
   }
 
   onTask(task: Task, budget: Budget): void {
-    const set = this.#labelSets.forCall(task, budget.name, task.ok || task.stalled);
-    this.#sample('task', set, budget, null, (limitMs) => taskSampleOf(task, limitMs));
+    const labels = this.#labelSets.forCall(task, budget.name, task.ok || task.stalled);
+    this.#sample('task', labels, budget, null, (limitMs) => taskSampleOf(task, limitMs));
   }
 
   onStage({ stage, app, totalMs }: StageRecord, budget: Budget): void {
-    const set = this.#labelSets.forStage(stage, app, budget.name);
-    this.#histograms.stage.series(set.text).observe(totalMs / 1000);
+    const labels = this.#labelSets.forStage(stage, app, budget.name);
+    this.#histograms.stage.series(labels).observe(totalMs / 1000);
     this.#judge('total', budget, () => totalMs);
   }
 
   /** `sampleFor` takes the objective, since a failure counts only once it has passed that. */
   #sample(
     measure: Measure,
-    set: LabelSet,
+    labels: string,
     budget: Budget,
     traceId: string | null,
     sampleFor: (limitMs: number | null) => number | null,
   ): void {
     const sampleMs = sampleFor(figureLimit(budget, measure));
-    if (sampleMs !== null) this.#histograms[measure].series(set.text).observe(sampleMs / 1000, traceId);
+    if (sampleMs !== null) this.#histograms[measure].series(labels).observe(sampleMs / 1000, traceId);
     this.#judge(measure, budget, sampleFor);
   }
 
@@ -162,7 +165,7 @@ export class MetricsSink implements Sink {
       const sampleMs = objective.measure === measure ? sampleFor(objective.limitMs) : null;
       if (sampleMs === null) continue;
       const result = sampleMs > objective.limitMs ? 'over' : 'within';
-      this.#objectiveSamples.inc({ ...objectiveLabels(budget, objective), result });
+      this.#objectiveSamples.inc(Object.assign(objectiveLabels(budget, objective), { result }));
     }
   }
 

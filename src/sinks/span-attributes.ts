@@ -1,20 +1,22 @@
-import type { Attributes, AttributeValue } from '@opentelemetry/api';
+import type { AttributeValue, Span } from '@opentelemetry/api';
 import type { RequestRecord, StallRecord } from '../core/record.ts';
 import type { Call } from '../core/sink.ts';
 import { operationOf, providerOf } from './conventions.ts';
 
+type Values = Record<string, AttributeValue | null | undefined>;
+
 /** By origin and API, both of which come from a short list. */
-const serverCache = new Map<string, Attributes>();
+const serverCache = new Map<string, Values>();
 
 export function spanName({ api, model, method }: RequestRecord): string {
   if (api === 'other') return method;
   return model === null ? operationOf(api) : `${operationOf(api)} ${model}`;
 }
 
-export function requestAttributes(record: RequestRecord, call: Call): Attributes {
+export function tagRequest(span: Span, record: RequestRecord, call: Call): void {
   const { finishReason, firstTokenMs, outcome } = record;
-  return present({
-    ...serverAttributes(call),
+  tag(span, serverAttributes(call));
+  tag(span, {
     'http.request.method': record.method,
     'http.response.status_code': record.status,
     'url.path': record.path,
@@ -49,8 +51,8 @@ export function requestAttributes(record: RequestRecord, call: Call): Attributes
   });
 }
 
-export function stallAttributes(stall: StallRecord, call: Call): Attributes {
-  return present({
+export function tagStall(span: Span, stall: StallRecord, call: Call): void {
+  tag(span, {
     'gen_ai.request.model': stall.model,
     'tailspan.id': stall.id,
     'tailspan.upstream': call.upstream,
@@ -61,27 +63,25 @@ export function stallAttributes(stall: StallRecord, call: Call): Attributes {
   });
 }
 
-function serverAttributes({ origin, api }: Call): Attributes {
+function serverAttributes({ origin, api }: Call): Values {
   const key = `${origin} ${api}`;
   let attributes = serverCache.get(key);
   if (attributes === undefined) {
     const url = origin === null ? null : new URL(origin);
-    attributes = present({
+    attributes = {
       'server.address': url?.hostname,
       'server.port': url && Number(url.port || (url.protocol === 'https:' ? 443 : 80)),
       'gen_ai.operation.name': api === 'other' ? null : operationOf(api),
       'gen_ai.provider.name': api === 'other' ? null : providerOf(url?.hostname ?? '', api),
-    });
+    };
     serverCache.set(key, attributes);
   }
   return attributes;
 }
 
-function present(values: Record<string, AttributeValue | null | undefined>): Attributes {
-  const attributes: Attributes = {};
+function tag(span: Span, values: Values): void {
   for (const name in values) {
     const value = values[name];
-    if (value !== null && value !== undefined) attributes[name] = value;
+    if (value !== null && value !== undefined) span.setAttribute(name, value);
   }
-  return attributes;
 }

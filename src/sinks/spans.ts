@@ -20,7 +20,7 @@ import { newSpanId } from '../core/ids.ts';
 import type { RequestRecord, StallRecord } from '../core/record.ts';
 import type { Call, Losses, Sink } from '../core/sink.ts';
 import type { OtlpTarget } from './otlp-target.ts';
-import { requestAttributes, spanName, stallAttributes } from './span-attributes.ts';
+import { spanName, tagRequest, tagStall } from './span-attributes.ts';
 import { SpanQueue } from './span-queue.ts';
 
 /** One span for each request, and a child span for each stall. */
@@ -70,10 +70,13 @@ export class SpanSink implements Sink {
   onStall(stall: StallRecord, call: Call): void {
     const parent = this.#open.get(call);
     if (parent === undefined) return;
-    const options = { startTime: timeOf(call, stall.atMs), attributes: stallAttributes(stall, call) };
-    this.#tracer
-      .startSpan('stall', options, trace.setSpan(ROOT_CONTEXT, parent))
-      .end(timeOf(call, stall.atMs + 1));
+    const span = this.#tracer.startSpan(
+      'stall',
+      { startTime: timeOf(call, stall.atMs) },
+      trace.setSpan(ROOT_CONTEXT, parent),
+    );
+    tagStall(span, stall, call);
+    span.end(timeOf(call, stall.atMs + 1));
     this.#queue.sendSoon();
   }
 
@@ -81,7 +84,7 @@ export class SpanSink implements Sink {
     const span = this.#open.get(call);
     if (span === undefined) return;
     this.#open.delete(call);
-    span.updateName(spanName(record)).setAttributes(requestAttributes(record, call));
+    tagRequest(span.updateName(spanName(record)), record, call);
     if (record.firstTokenMs !== null) span.addEvent('first_token', timeOf(call, record.firstTokenMs));
     if (record.lastTokenMs !== null) span.addEvent('last_token', timeOf(call, record.lastTokenMs));
     if (record.flushMs !== null) span.addEvent('flush', timeOf(call, record.flushMs));

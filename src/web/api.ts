@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 
-// biome-ignore lint/style/noRestrictedImports: types only, so that the page and its routes cannot drift apart.
+// Types only, so that the page and its routes cannot drift apart.
 export type { Lookup, ModelTail, Overview, Tails } from '../admin/views.ts';
 
 const POLL_MS = 1000;
