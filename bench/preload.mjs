@@ -1,4 +1,4 @@
-// Loaded into each Node proxy under test: keeps it on loopback, and times its event loop's pauses when asked.
+// Loaded into each Node proxy under test: keeps it on loopback, and reports its pauses and live heap when asked.
 import { Server } from 'node:net';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 
@@ -15,6 +15,11 @@ process.on('message', (message) => {
   if (message === 'start') {
     delays = monitorEventLoopDelay({ resolution: 1 });
     delays.enable();
+  } else if (message === 'heap') {
+    globalThis.gc();
+    globalThis.gc();
+    const { heapUsed, external } = process.memoryUsage();
+    process.send((heapUsed + external) / 1024);
   } else {
     delays.disable();
     process.send(delays.max / 1e6);

@@ -131,27 +131,38 @@ const PARTS = {
   },
 
   async memory({ upstream }) {
-    const rounds = { 400: {}, 4000: {} };
+    const tables = {};
+    const note = (title, name, value) => {
+      tables[title] ??= {};
+      tables[title][name] = [...(tables[title][name] ?? []), value];
+    };
+    // Collecting garbage to read the live heap would lower the resident size, so each gets a process of its own.
+    const gauges = { 'Resident memory': 'residentKb', 'Live heap': 'liveHeapKb' };
     for (const name of times(Math.min(ROUNDS, 3), () => TARGET_NAMES).flat()) {
-      const target = await startTarget(name, upstream.url);
-      await closedLoop(2000, 50, () => ask(target, { events: 2 }));
-      await sleep(1500);
-      const idleKb = target.residentKb();
-      const open = [];
-      for (const count of [400, 4000]) {
-        while (open.length < count) {
-          open.push(...times(100, () => ask(target, { events: 10, hold: true })));
-          await waitFor('open streams', () => upstream.held() === open.length);
+      for (const [title, gauge] of Object.entries(gauges)) {
+        const target = await startTarget(name, upstream.url);
+        await closedLoop(200, 10, () => ask(target, { events: 2 }));
+        await sleep(1500);
+        const idleKb = await target[gauge]();
+        const open = [];
+        for (const count of idleKb === null ? [] : [400, 4000]) {
+          while (open.length < count) {
+            open.push(...times(100, () => ask(target, { events: 10, hold: true })));
+            await waitFor('open streams', () => upstream.held() === open.length);
+          }
+          await sleep(500);
+          note(
+            `${title} for each of ${count} open streams, KB`,
+            name,
+            ((await target[gauge]()) - idleKb) / count,
+          );
         }
-        await sleep(1000);
-        rounds[count][name] = [...(rounds[count][name] ?? []), (target.residentKb() - idleKb) / count];
+        upstream.release();
+        await Promise.all(open);
+        target.stop();
       }
-      upstream.release();
-      await Promise.all(open);
-      target.stop();
     }
-    for (const count of [400, 4000])
-      print(`Memory for each open stream at ${count}, KB`, rounds[count], { ratios: false });
+    for (const [title, rounds] of Object.entries(tables)) print(title, rounds, { ratios: false });
   },
 
   report() {

@@ -12,7 +12,7 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const NGINX = ['nginx', '/usr/sbin/nginx'].find((path) => spawnSync(path, ['-v']).status === 0);
 /** The path of the gateway's build/start-server.js. */
 const PORTKEY = process.env.PORTKEY_GATEWAY;
-const node = (...args) => [process.execPath, '--import', here('preload.mjs'), ...args];
+const node = (...args) => [process.execPath, '--expose-gc', '--import', here('preload.mjs'), ...args];
 
 function nginxConfig(dir, port, upstream) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
@@ -114,6 +114,11 @@ export async function startTarget(name, upstream) {
         .flatMap((file) => readFileSync(join(logDir, file), 'utf8').split('\n').slice(0, -1))
         .map((line) => JSON.parse(line))
         .filter(({ type }) => type === 'request'),
+    async liveHeapKb() {
+      if (name === 'nginx') return null;
+      child.send('heap');
+      return (await once(child, 'message'))[0];
+    },
     async longestPauseMs(action) {
       child.send('start');
       await sleep(50);

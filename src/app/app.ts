@@ -99,7 +99,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
 
   const ingest = createIngestApp({ clock, telemetry, budgets: () => current.budgets });
   const ownRoutes = getRequestListener(ingest.fetch);
-  const proxy = new ProxyServer({ clock, meter, losses, routes, ownRoutes, maxOpenRequests });
+  const proxy = new ProxyServer({ clock, meter, routes, ownRoutes, maxOpenRequests });
   const adminServer = createServer(getRequestListener(admin.app.fetch));
 
   let adminUrl: string;

@@ -1,9 +1,12 @@
 // Runs a plan: a probe of each model, then its cells and its chains, one after another.
+
 import { randomBytes, randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Clock } from '../core/clock.ts';
 import { seededRandom } from '../core/random.ts';
 import type { RequestRecord } from '../core/record.ts';
 import { foldTask, type Task } from '../core/task.ts';
+import { REST_MS } from '../upstream/connections.ts';
 import type { Caller, Order } from './caller.ts';
 import { buildCell, buildChainResult, type Cell, type ChainResult, failureClassOf } from './cell.ts';
 import { runClosedLoop } from './closed-loop.ts';
@@ -85,6 +88,8 @@ export class Sweeper {
     const settled = await probe(first, (target) => caller.send({ ...order, target }));
     listener.onProgress(OPENING.outputTokens);
     if (settled.passingFailure !== null) listener.onFailure(settled.passingFailure);
+    // Time for the pool to see whether the server closes its connection after a stream.
+    await sleep(REST_MS);
     return settled.target;
   }
 

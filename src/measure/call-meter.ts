@@ -21,6 +21,7 @@ import { readRequest } from '../decode/request-reader.ts';
 import type { Dialect, ProxyError } from '../dialects/dialect.ts';
 import type { Estimator } from '../tokens/estimator.ts';
 import { samplePrompt, type TextSample } from '../tokens/sample.ts';
+import type { Backlog } from './backlog.ts';
 import { type Ending, judge } from './outcome.ts';
 import { type Progress, ReplyTally } from './reply-tally.ts';
 import { findBreaches, windowOf } from './stalls.ts';
@@ -56,6 +57,7 @@ export interface Instruments {
   losses: Losses;
   estimator: Pick<Estimator, 'count'>;
   ticker: Ticker;
+  backlog: Backlog;
   linker: TaskLinker;
   tasks: TaskTracker;
   reasoningModels: ReadonlySet<string>;
@@ -166,6 +168,15 @@ export class CallMeter implements Call, Progress {
   }
 
   replyData(chunk: Buffer, arrivedAt: number): void {
+    if (this.#replyReader === null) return;
+    const { backlog } = this.#instruments;
+    backlog.add(this, chunk, arrivedAt);
+    // A first token and a recovery are news; the other tokens can wait for the next tick.
+    if (this.#timeline.firstTokenMs === null || this.stalledNow !== NOT_STALLED) backlog.drain();
+  }
+
+  /** The backlog's turn has come for a chunk of this reply. */
+  read(chunk: Buffer, arrivedAt: number): void {
     this.#lastChunkAt = arrivedAt;
     this.#replyReader?.push(chunk, arrivedAt);
     // The app may send its next call as soon as it reads the end, before the upstream closes this one.
@@ -178,15 +189,18 @@ export class CallMeter implements Call, Progress {
   }
 
   clientBlocked(): void {
+    this.#instruments.backlog.drain();
     this.#timeline.clientBlocked(this.ageMs());
   }
 
   clientResumed(): void {
+    this.#instruments.backlog.drain();
     this.#timeline.clientResumed(this.ageMs());
   }
 
   /** The bytes that would end the reply with an error in its own dialect, or null if nothing can be added. */
   errorEvent(error: ProxyError): Buffer | null {
+    this.#instruments.backlog.drain();
     return this.#replyReader?.errorEvent(error) ?? null;
   }
 
@@ -194,8 +208,9 @@ export class CallMeter implements Call, Progress {
   finish(ending: Ending, error: string | null = null, status: number | null = this.#status): void {
     if (this.#finished) return;
     this.#finished = true;
-    const { clock, ticker, estimator, ended, recorded } = this.#instruments;
+    const { clock, ticker, backlog, estimator, ended, recorded } = this.#instruments;
     const now = clock.now();
+    backlog.drain();
     const totalMs = now - this.#receivedAt;
     this.#status = status;
     this.stalledNow = NOT_STALLED;
@@ -227,6 +242,7 @@ export class CallMeter implements Call, Progress {
   }
 
   snapshot(): OpenRecord {
+    this.#instruments.backlog.drain();
     const ageMs = this.ageMs();
     const { lastTokenMs } = this.#timeline;
     return {
@@ -279,7 +295,7 @@ export class CallMeter implements Call, Progress {
   }
 
   #describe(facts: RequestFacts): void {
-    const { settings, reasoningModels, linker } = this.#instruments;
+    const { settings, reasoningModels, linker, backlog } = this.#instruments;
     const { budgets, tasks } = settings();
     this.#requestReader = null;
     this.model = nameOf(facts.model);
@@ -289,6 +305,7 @@ export class CallMeter implements Call, Progress {
     this.#asked.reasoning = facts.reasoning || (this.model !== null && reasoningModels.has(this.model));
     this.#prompt = samplePrompt(facts.turns, facts.conversational);
     if (this.#task !== null || !tasks.infer || !facts.conversational || facts.turns.length === 0) return;
+    backlog.drain();
     const { task, key } = linker.link(facts, this.app, this.#receivedAt, tasks.idleMs);
     this.#conversationKey = key;
     this.#joinTask(task ?? this.id, 'inferred');

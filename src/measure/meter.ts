@@ -4,6 +4,7 @@ import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry } from '../core/sink.ts';
 import type { Estimator } from '../tokens/estimator.ts';
+import { Backlog } from './backlog.ts';
 import { CallMeter, type CallStart, type Instruments } from './call-meter.ts';
 import { TaskLinker } from './task-linker.ts';
 import { TaskTracker } from './task-tracker.ts';
@@ -34,8 +35,10 @@ export class Meter {
   constructor(options: MeterOptions) {
     const { clock, settings, telemetry, losses } = options;
     this.#open = options.openCalls ?? new Set();
+    const backlog = new Backlog(losses);
     const ticker = new Ticker(clock, {
-      lag: (lagMs) => {
+      tick: (lagMs) => {
+        backlog.drain();
         options.onLag?.(lagMs);
         if (lagMs > 0) for (const call of this.#open) call.notePause(lagMs);
       },
@@ -46,6 +49,7 @@ export class Meter {
     this.#instruments = {
       ...options,
       ticker,
+      backlog,
       linker: new TaskLinker(),
       tasks: new TaskTracker({
         clock,

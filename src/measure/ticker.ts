@@ -6,7 +6,8 @@ const TICKS_PER_SWEEP = 4;
 const LAG_NOISE_MS = 5;
 
 export interface TickListener {
-  lag(lagMs: number): void;
+  /** `lagMs` is how late this tick is. */
+  tick(lagMs: number): void;
   /** All that reached our sockets before `settledAt` has been read, so a silence up to then is real. */
   sweep(settledAt: number): void;
 }
@@ -52,7 +53,7 @@ export class Ticker {
     this.#tickBeforeLastAt = this.#lastTickAt;
     this.#lastTickAt = now;
     this.#cancel = this.#wanted ? this.#clock.after(TICK_MS, this.#tick) : null;
-    this.#listener.lag(lagMs);
+    this.#listener.tick(lagMs);
     if (++this.#ticks % TICKS_PER_SWEEP === 0 || lagMs > TICK_MS) this.#listener.sweep(settledAt);
   };
 }

@@ -3,7 +3,6 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
 import type { StallKind } from '../core/record.ts';
-import type { Losses } from '../core/sink.ts';
 import { mayAskForUsage } from '../decode/usage-request.ts';
 import type { Dialect, ProxyError } from '../dialects/dialect.ts';
 import { errorReply } from '../dialects/error-reply.ts';
@@ -23,7 +22,6 @@ import { joinSockets } from './websocket.ts';
 export interface ExchangeContext {
   clock: Clock;
   meter: Meter;
-  losses: Losses;
   onFinished(exchange: Exchange): void;
 }
 
@@ -117,7 +115,7 @@ export class Exchange implements Applicant, RelayOwner {
     // A body that is all here must not stay in memory for as long as the stream is open.
     if (Buffer.isBuffer(content)) this.#body = null;
 
-    this.#relay = new Relay(response, this.#call, this, this.#context, askedForUsage);
+    this.#relay = new Relay(response, this.#call, this, this.#context.clock, askedForUsage);
     this.#connection = route.pool.send(
       {
         method: request.method ?? 'GET',

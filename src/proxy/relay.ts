@@ -3,7 +3,6 @@ import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import type { Clock } from '../core/clock.ts';
-import type { Losses } from '../core/sink.ts';
 import { UsageChunkFilter } from '../decode/usage-request.ts';
 import type { CallMeter } from '../measure/call-meter.ts';
 import { failureCode, type ReplyHandler } from '../upstream/connections.ts';
@@ -44,7 +43,6 @@ export class Relay implements ReplyHandler {
   readonly #call: CallMeter;
   readonly #owner: RelayOwner;
   readonly #clock: Clock;
-  readonly #losses: Losses;
   readonly #hideUsage: boolean;
   #controller: Dispatcher.DispatchController | null = null;
   #filter: UsageChunkFilter | null = null;
@@ -66,14 +64,13 @@ export class Relay implements ReplyHandler {
     response: ServerResponse,
     call: CallMeter,
     owner: RelayOwner,
-    { clock, losses }: { clock: Clock; losses: Losses },
+    clock: Clock,
     hideUsage: boolean,
   ) {
     this.#response = response;
     this.#call = call;
     this.#owner = owner;
     this.#clock = clock;
-    this.#losses = losses;
     this.#hideUsage = hideUsage;
   }
 
@@ -197,11 +194,7 @@ export class Relay implements ReplyHandler {
     const chunks = this.#chunks;
     this.#chunks = [];
     if (this.started) this.#write(chunks);
-    try {
-      for (const chunk of chunks) this.#call.replyData(chunk, this.#arrivedAt);
-    } catch {
-      this.#losses.unmeasured('internal');
-    }
+    for (const chunk of chunks) this.#call.replyData(chunk, this.#arrivedAt);
     if (this.#complete) {
       this.#stopped = true;
       this.#call.replyEnd();

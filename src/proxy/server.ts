@@ -6,7 +6,6 @@ import {
   type ServerResponse,
 } from 'node:http';
 import type { Clock } from '../core/clock.ts';
-import type { Losses } from '../core/sink.ts';
 import type { Meter } from '../measure/meter.ts';
 import { MAX_HEADER_BYTES } from '../upstream/connections.ts';
 import { Exchange, type ExchangeContext } from './exchange.ts';
@@ -22,7 +21,6 @@ const KEEP_ALIVE_MS = 620_000;
 export interface ProxyOptions {
   clock: Clock;
   meter: Meter;
-  losses: Losses;
   routes: Routes;
   /** Serves `/_tailspan/*`. */
   ownRoutes: RequestListener;

@@ -5,6 +5,8 @@ import type { CallMeter } from '../measure/call-meter.ts';
 
 /** How far we read ahead of the upstream. It lets most queued requests be described, and their clients' leaving seen. */
 const READ_AHEAD_BYTES = 256 * 1024;
+/** Node would read two megabytes from one socket before it turns to the next, and other streams would wait. */
+const BYTES_PER_TURN = 256 * 1024;
 /** The largest body that we hold in order to ask for usage. A larger one goes on as it is. */
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
 
@@ -37,11 +39,30 @@ export function startUpload(
   let held: Buffer[] = [];
   let received = 0;
   let stream: Readable | null = null;
+  let upstreamFull = false;
+  let thisTurn = 0;
+
+  const flow = (): void =>
+    void (upstreamFull || thisTurn >= BYTES_PER_TURN ? request.pause() : request.resume());
+  const onWanted = (): void => {
+    upstreamFull = false;
+    flow();
+  };
+  const onNextTurn = (): void => {
+    thisTurn = 0;
+    flow();
+  };
 
   const onData = (chunk: Buffer): void => {
     received += chunk.length;
+    thisTurn += chunk.length;
+    if (thisTurn >= BYTES_PER_TURN) {
+      setImmediate(onNextTurn);
+      flow();
+    }
     if (stream !== null) {
-      if (!stream.destroyed && !stream.push(chunk)) request.pause();
+      upstreamFull = !stream.destroyed && !stream.push(chunk);
+      flow();
       call.requestData(chunk);
       return;
     }
@@ -52,7 +73,7 @@ export function startUpload(
     } else if (received === length) {
       onEnd();
     } else {
-      stream = streamOf(request, held);
+      stream = streamOf(held, onWanted);
       held = [];
       usage = null;
       ready({ content: stream, askedForUsage: false });
@@ -71,13 +92,13 @@ export function startUpload(
   request.on('data', onData).on('end', onEnd);
 }
 
-function streamOf(request: IncomingMessage, start: readonly Buffer[]): Readable {
+function streamOf(start: readonly Buffer[], onWanted: () => void): Readable {
   const stream = new Readable({
     highWaterMark: READ_AHEAD_BYTES,
-    read: () => request.resume(),
+    read: onWanted,
     // What the upstream no longer wants is read and dropped, so that the client gets to read our reply.
     destroy(_error, done) {
-      request.resume();
+      onWanted();
       done(null);
     },
   });

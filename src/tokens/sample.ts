@@ -23,10 +23,17 @@ export function samplePrompt(turns: Turn[], chat = true): TextSample | null {
   for (const turn of turns) for (const text of turn.texts) length += text.length;
   const short = length <= PROMPT_EXCERPTS * PROMPT_EXCERPT_LENGTH;
   return {
-    pieces: short ? turns.flatMap((turn) => turn.texts) : excerptsOf(turns, length / PROMPT_EXCERPTS),
+    pieces: short ? textsOf(turns) : excerptsOf(turns, length / PROMPT_EXCERPTS),
     length: length + (turns.at(-1)?.unreadLength ?? 0),
     overheadTokens: chat ? turns.length * TOKENS_PER_TURN + TOKENS_PER_CHAT : 0,
   };
+}
+
+/** `flatMap` would take longer than all the rest. */
+function textsOf(turns: Turn[]): string[] {
+  const texts: string[] = [];
+  for (const turn of turns) for (const text of turn.texts) texts.push(text);
+  return texts;
 }
 
 /** One excerpt every `stride` characters. It runs on into the next text where one ends. */

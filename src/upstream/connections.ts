@@ -22,7 +22,7 @@ export const CLIENT_OPTIONS = {
 const ADDRESS_ATTEMPT_MS = 2000;
 
 /** Long enough for a close that follows a reply to have arrived. */
-const REST_MS = 250;
+export const REST_MS = 250;
 /** Promises keep-alive, then closes the connection just after each stream. */
 const HASTY_SERVER = 'llama.cpp';
 

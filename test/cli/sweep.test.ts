@@ -130,8 +130,8 @@ test('connections are reused, unless the server closes them after promising keep
   expect(connects(await sweep((await serve()).url))).toEqual(Array(3).fill(['ok', false]));
   const closing = await serve((response) => {
     const { socket } = response;
+    response.on('finish', () => socket.end());
     answer(response);
-    setTimeout(() => socket.destroy(), 5);
   });
   expect(connects(await sweep(closing.url))).toEqual(Array(3).fill(['ok', true]));
 });
