@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.ts';
+import type { ReadonlyRoster } from '../core/roster.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Call } from '../core/sink.ts';
 
@@ -9,6 +10,6 @@ export interface AdminDeps {
   settings(): Settings;
   proxyUrl(): string;
   /** Oldest first. */
-  openCalls: ReadonlySet<Call>;
+  openCalls: ReadonlyRoster<Call>;
   scrape(accept: string | undefined): { contentType: string; body: AsyncIterable<string> };
 }

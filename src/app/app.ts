@@ -1,8 +1,10 @@
 // Builds the running proxy from its settings. Every part meets the others here and nowhere else.
+
 import { createServer } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
 import { createAdmin } from '../admin/admin.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
+import { Roster } from '../core/roster.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Sink } from '../core/sink.ts';
 import { errorCode } from '../core/text.ts';
@@ -56,7 +58,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   const settings = (): Settings => current;
   const notice = (message: string): void => terminal?.notice(message);
 
-  const openCalls = new Set<CallMeter>();
+  const openCalls = new Roster<CallMeter>();
   const losses = new LossTally(clock, notice);
   const terminal: TerminalSink | undefined =
     options.terminal && new TerminalSink(options.terminal, clock, losses);

@@ -1,6 +1,7 @@
 import { matchBudget } from '../core/budget.ts';
 import type { Clock } from '../core/clock.ts';
 import type { RequestRecord } from '../core/record.ts';
+import { Roster } from '../core/roster.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry } from '../core/sink.ts';
 import type { Estimator } from '../tokens/estimator.ts';
@@ -19,14 +20,14 @@ export interface MeterOptions {
   losses: Losses;
   estimator: Pick<Estimator, 'count'>;
   /** The meter keeps its open calls here, oldest first, for whoever else must see them. */
-  openCalls?: Set<CallMeter>;
+  openCalls?: Roster<CallMeter>;
   /** Told how late each tick of the stall timer ran. */
   onLag?(lagMs: number): void;
 }
 
 /** Opens a meter for each request, watches the open ones, and knows what only several calls can tell. */
 export class Meter {
-  readonly #open: Set<CallMeter>;
+  readonly #open: Roster<CallMeter>;
   readonly #instruments: Instruments;
   readonly #reasoningModels = new Set<string>();
   #unrecorded = 0;
@@ -34,7 +35,7 @@ export class Meter {
 
   constructor(options: MeterOptions) {
     const { clock, settings, telemetry, losses } = options;
-    this.#open = options.openCalls ?? new Set();
+    this.#open = options.openCalls ?? new Roster();
     const backlog = new Backlog(losses);
     const ticker = new Ticker(clock, {
       tick: (lagMs) => {

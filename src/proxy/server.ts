@@ -6,6 +6,7 @@ import {
   type ServerResponse,
 } from 'node:http';
 import type { Clock } from '../core/clock.ts';
+import { Roster } from '../core/roster.ts';
 import type { Meter } from '../measure/meter.ts';
 import { MAX_HEADER_BYTES } from '../upstream/connections.ts';
 import { Exchange, type ExchangeContext } from './exchange.ts';
@@ -32,7 +33,7 @@ export class ProxyServer {
   readonly server: Server;
   readonly #options: ProxyOptions;
   readonly #context: ExchangeContext;
-  readonly #open = new Set<Exchange>();
+  readonly #open = new Roster<Exchange>();
   #onDrained: (() => void) | null = null;
 
   constructor(options: ProxyOptions) {

@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.ts';
+import { Roster } from '../core/roster.ts';
 
 export const MAX_WAITING = 2000;
 
@@ -16,7 +17,7 @@ export interface Applicant {
 /** Caps an upstream's concurrent requests. The rest wait first come, first served, for a bounded time. */
 export class Slots {
   readonly #clock: Clock;
-  readonly #holders = new Set<Applicant>();
+  readonly #holders = new Roster<Applicant>();
   readonly #waiting = new Map<Applicant, { since: number; cancelTimer(): void }>();
   #limits: SlotLimits;
   #admitting = false;

@@ -1,7 +1,9 @@
 // Metrics that are read off the proxy's state at each scrape, so they cannot drift from it.
+
 import { Counter, Gauge, type Registry } from 'prom-client';
 import { METRICS, type MetricDefinition, PROCESS_METRICS } from '../core/metrics.ts';
 import { STALL_KINDS } from '../core/record.ts';
+import type { ReadonlyRoster } from '../core/roster.ts';
 import { type Budget, type Objective, QUANTILES, type Settings } from '../core/settings.ts';
 import type { Call } from '../core/sink.ts';
 import type { Labels } from './exposition.ts';
@@ -9,7 +11,7 @@ import type { LossTally } from './loss-tally.ts';
 
 export interface LiveState {
   settings(): Settings;
-  openCalls: ReadonlySet<Call>;
+  openCalls: ReadonlyRoster<Call>;
   queueDepth(upstream: string): number;
   losses: LossTally;
 }

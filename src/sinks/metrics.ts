@@ -38,7 +38,7 @@ export class MetricsSink implements Sink {
   readonly #registry = new Registry();
   readonly #labelSets: LabelSets;
   /** Calls that have had their first token, until their record. */
-  readonly #streaming = new Map<Call, { labels: string; gaps: Series }>();
+  readonly #streaming = new WeakMap<Call, { labels: string; gaps: Series }>();
   readonly #requests = new LabelSetCounter(METRICS.requests);
   readonly #upstreamRequests = this.#counter(METRICS.upstreamRequests);
   readonly #tokens = new LabelSetCounter(METRICS.tokens);

@@ -29,7 +29,7 @@ export class SpanSink implements Sink {
   readonly #queue: SpanQueue;
   readonly #tracer: Tracer;
   /** The sampled spans of calls that have no record yet. */
-  readonly #open = new Map<Call, Span>();
+  readonly #open = new WeakMap<Call, Span>();
   #nextTraceId = '';
 
   constructor(target: OtlpTarget, clock: Clock, losses: Losses) {
