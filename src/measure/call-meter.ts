@@ -1,5 +1,5 @@
+import { isUtf8 } from 'node:buffer';
 import { matchBudget } from '../core/budget.ts';
-import type { Clock } from '../core/clock.ts';
 import type { RequestFacts } from '../core/conversation.ts';
 import { roundTenth } from '../core/format.ts';
 import { newRequestId, newTraceId, parseTraceParent } from '../core/ids.ts';
@@ -10,24 +10,21 @@ import {
   type RequestRecord,
   type Stall,
   type StallKind,
-  type TaskSource,
 } from '../core/record.ts';
-import type { Budget, Settings } from '../core/settings.ts';
+import type { Budget } from '../core/settings.ts';
 import type { OutputKind } from '../core/signals.ts';
-import type { Call, Losses, Telemetry, TraceParent } from '../core/sink.ts';
+import type { Call, TraceParent } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
 import { type ReplyReader, readReply } from '../decode/reply-reader.ts';
-import { readRequest } from '../decode/request-reader.ts';
+import { type RequestReader, readRequest } from '../decode/request-reader.ts';
 import type { Dialect, ProxyError } from '../dialects/dialect.ts';
-import type { Estimator } from '../tokens/estimator.ts';
 import { samplePrompt, type TextSample } from '../tokens/sample.ts';
-import type { Backlog } from './backlog.ts';
+import { type Findings, recordOf } from './call-record.ts';
+import { CallTask } from './call-task.ts';
+import type { Instruments } from './instruments.ts';
 import { type Ending, judge } from './outcome.ts';
 import { type Progress, ReplyTally } from './reply-tally.ts';
 import { findBreaches, windowOf } from './stalls.ts';
-import type { Reply, TaskLinker } from './task-linker.ts';
-import type { TaskTracker } from './task-tracker.ts';
-import type { Ticker } from './ticker.ts';
 import { Timeline } from './timeline.ts';
 import { settleTokenCounts } from './token-counts.ts';
 
@@ -49,18 +46,7 @@ export interface CallStart {
   onAbort?(kind: StallKind): void;
 }
 
-/** What all calls share. */
-export interface Instruments {
-  clock: Clock;
-  settings(): Pick<Settings, 'budgets' | 'tasks'>;
-  telemetry: Pick<Telemetry, 'onOpen' | 'onFirstToken' | 'onGap' | 'onStall' | 'onRecord'>;
-  losses: Losses;
-  estimator: Pick<Estimator, 'count'>;
-  ticker: Ticker;
-  backlog: Backlog;
-  linker: TaskLinker;
-  tasks: TaskTracker;
-  reasoningModels: ReadonlySet<string>;
+export interface CallContext extends Instruments {
   ended(call: CallMeter): void;
   recorded(record: RequestRecord, call: CallMeter): void;
 }
@@ -82,30 +68,30 @@ export class CallMeter implements Call, Progress {
   stalledNow = NOT_STALLED;
 
   readonly #start: CallStart;
-  readonly #instruments: Instruments;
+  readonly #instruments: CallContext;
   readonly #receivedAt: number;
   readonly #timeline = new Timeline();
   readonly #reply = new ReplyTally(this);
+  readonly #task: CallTask;
   readonly #stalls: Stall[] = [];
-  #asked = { stream: false, reasoning: false, choices: 1 };
-  #requestReader: ReturnType<typeof readRequest> | null = null;
+  readonly #asked = { stream: false, reasoning: false, choices: 1 };
+  #requestReader: RequestReader | null = null;
   #replyReader: ReplyReader | null = null;
   #prompt: TextSample | null = null;
-  #task: string | null = null;
-  #taskSource: TaskSource | null = null;
-  #conversationKey: number | null = null;
-  #remembered: Reply | null = null;
+  #requestEnded = false;
+  #onDescribed: (() => void) | null = null;
   #status: number | null = null;
   #lastChunkAt = 0;
   #upstreamEnded = false;
   #finished = false;
 
-  constructor(start: CallStart, instruments: Instruments) {
+  constructor(start: CallStart, instruments: CallContext) {
     const { clock, losses, settings } = instruments;
     const { dialect, header } = start;
     this.#receivedAt = clock.now();
     this.#start = start;
     this.#instruments = instruments;
+    this.#task = new CallTask(instruments);
     this.startedAtEpochMs = clock.epochMs();
     this.id = newRequestId(this.startedAtEpochMs);
     this.parent = parseTraceParent(header('traceparent'), header('tracestate'));
@@ -113,13 +99,13 @@ export class CallMeter implements Call, Progress {
     this.upstream = start.upstream;
     this.origin = start.origin;
     this.api = dialect?.api ?? 'other';
-    this.app = nameOf(header('x-tailspan-app'));
+    this.app = nameIn(header('x-tailspan-app'));
     this.budget = matchBudget(settings().budgets, this);
     if (dialect === null) return;
 
-    const named = nameOf(header('x-tailspan-task'));
-    if (named !== null) this.#joinTask(named, 'header');
-    else if (this.parent !== null) this.#joinTask(this.traceId, 'trace');
+    const named = nameIn(header('x-tailspan-task'));
+    if (named !== null) this.#task.join(named, 'header');
+    else if (this.parent !== null) this.#task.join(this.traceId, 'trace');
     const onFacts = (facts: RequestFacts): void => this.#describe(facts);
     this.#requestReader = readRequest({ dialect, path: start.upstreamPath, header, losses, onFacts });
   }
@@ -134,6 +120,7 @@ export class CallMeter implements Call, Progress {
   }
 
   requestEnd(): void {
+    this.#requestEnded = true;
     this.#requestReader?.end();
   }
 
@@ -180,7 +167,7 @@ export class CallMeter implements Call, Progress {
     this.#lastChunkAt = arrivedAt;
     this.#replyReader?.push(chunk, arrivedAt);
     // The app may send its next call as soon as it reads the end, before the upstream closes this one.
-    if (this.#reply.finished) this.#rememberReply();
+    if (this.#reply.finished) this.#task.replied(this.#reply, arrivedAt);
   }
 
   /** The upstream has sent everything. From here on, only the client can be late. */
@@ -216,7 +203,7 @@ export class CallMeter implements Call, Progress {
     this.stalledNow = NOT_STALLED;
     this.notePause(ticker.lagAt(now));
     ended(this);
-    this.#requestReader?.destroy();
+    if (!this.#requestEnded) this.#requestReader?.destroy();
 
     const conclude = (): void => {
       const timeline = this.#timeline;
@@ -225,16 +212,17 @@ export class CallMeter implements Call, Progress {
       const { timed } = this;
       const verdict = judge({ ending, error, status, reply, timed, unsent });
       if (timed && !reply.finished) timeline.endSilence(totalMs);
-      if (verdict.outcome === 'ok') this.#rememberReply();
-      if (this.#remembered !== null) this.#remembered.endedAt = now;
+      if (verdict.outcome === 'ok') this.#task.replied(reply, now);
       const flushMs = ending === 'delivered' ? totalMs : this.#lastChunkAt - this.#receivedAt;
-      const record = this.#recordAt(totalMs, verdict.outcome, roundTenth(totalMs));
+      const record = recordOf(this.#findings(totalMs), verdict.outcome, roundTenth(totalMs));
       record.error = verdict.error;
       record.flushMs = verdict.flushed ? roundTenth(flushMs) : null;
       settleTokenCounts(record, reply, this.#prompt, estimator, () => recorded(record, this));
     };
-    if (this.#replyReader === null) conclude();
-    else this.#replyReader.end(this.#upstreamEnded, conclude);
+    // A compressed body, the request's as well as the reply's, may still be with the decompressor.
+    this.#onDescribed = () =>
+      this.#replyReader === null ? conclude() : this.#replyReader.end(this.#upstreamEnded, conclude);
+    if (this.#requestReader === null) this.#onDescribed();
   }
 
   ageMs(): number {
@@ -246,7 +234,7 @@ export class CallMeter implements Call, Progress {
     const ageMs = this.ageMs();
     const { lastTokenMs } = this.#timeline;
     return {
-      ...this.#recordAt(ageMs, null, null),
+      ...recordOf(this.#findings(ageMs), null, null),
       ageMs: roundTenth(ageMs),
       silentMs: lastTokenMs === null ? null : roundTenth(ageMs - lastTokenMs),
       tokensSoFar: this.#reply.roughTokens,
@@ -295,33 +283,16 @@ export class CallMeter implements Call, Progress {
   }
 
   #describe(facts: RequestFacts): void {
-    const { settings, reasoningModels, linker, backlog } = this.#instruments;
-    const { budgets, tasks } = settings();
+    const { settings, reasoningModels } = this.#instruments;
     this.#requestReader = null;
     this.model = nameOf(facts.model);
-    this.budget = matchBudget(budgets, this);
+    this.budget = matchBudget(settings().budgets, this);
     this.#asked.stream = facts.stream;
     this.#asked.choices = facts.choices ?? 1;
     this.#asked.reasoning = facts.reasoning || (this.model !== null && reasoningModels.has(this.model));
     this.#prompt = samplePrompt(facts.turns, facts.conversational);
-    if (this.#task !== null || !tasks.infer || !facts.conversational || facts.turns.length === 0) return;
-    backlog.drain();
-    const { task, key } = linker.link(facts, this.app, this.#receivedAt, tasks.idleMs);
-    this.#conversationKey = key;
-    this.#joinTask(task ?? this.id, 'inferred');
-  }
-
-  #joinTask(task: string, source: TaskSource): void {
-    this.#task = task;
-    this.#taskSource = source;
-    this.#instruments.tasks.callOpened(task);
-  }
-
-  #rememberReply(): void {
-    if (this.#remembered !== null || this.#conversationKey === null || this.#task === null) return;
-    const { linker, clock, settings } = this.#instruments;
-    const { idleMs } = settings().tasks;
-    this.#remembered = linker.remember(this.#conversationKey, this.#task, this.#reply, clock.now(), idleMs);
+    this.#task.infer(facts, this, this.#receivedAt);
+    this.#onDescribed?.();
   }
 
   #flag(kind: StallKind): void {
@@ -336,58 +307,24 @@ export class CallMeter implements Call, Progress {
     );
   }
 
-  #recordAt<Outcome, Total>(
-    ageMs: number,
-    outcome: Outcome,
-    totalMs: Total,
-  ): Omit<RequestRecord, 'outcome' | 'totalMs'> & { outcome: Outcome; totalMs: Total } {
-    const timeline = this.#timeline;
-    const { reported, responseModel, finishReason } = this.#reply;
+  #findings(ageMs: number): Findings {
     return {
-      v: FORMAT_VERSION,
-      type: 'request',
-      id: this.id,
-      at: new Date(this.startedAtEpochMs).toISOString(),
-      traceId: this.traceId,
-      upstream: this.upstream,
-      method: this.#start.method,
-      path: nameOf(this.#start.path) ?? '',
-      api: this.api,
-      model: this.model,
-      responseModel,
-      app: this.app,
+      call: this,
+      start: this.#start,
       task: this.#task,
-      taskSource: this.#taskSource,
-      budget: this.budget.name,
-      stream: this.#asked.stream || timeline.firstTokenMs !== null,
+      askedToStream: this.#asked.stream,
       status: this.#status,
-      outcome,
-      error: null,
-      finishReason,
-      inFlight: this.#start.inFlight,
-      queueMs: rounded(timeline.queueMs),
-      connectMs: rounded(timeline.connectMs),
-      headersMs: rounded(timeline.headersMs),
-      firstTokenMs: rounded(timeline.firstTokenMs),
-      firstContentMs: rounded(timeline.firstContentMs),
-      lastTokenMs: rounded(timeline.lastTokenMs),
-      flushMs: null,
-      totalMs,
-      maxGapMs: rounded(timeline.maxGapMs),
-      maxGapAtMs: rounded(timeline.maxGapAtMs),
-      clientBlockedMs: roundTenth(timeline.blockedMs(ageMs)),
-      loopLagMs: roundTenth(timeline.loopLagMs),
-      inputTokens: reported.inputTokens,
-      outputTokens: reported.outputTokens,
-      reasoningTokens: reported.reasoningTokens,
-      cachedTokens: reported.cachedTokens,
-      tokenSource: (reported.inputTokens ?? reported.outputTokens) === null ? null : 'reported',
-      tokensPerSecond: null,
-      stalls: [...this.#stalls],
+      timeline: this.#timeline,
+      reply: this.#reply,
+      stalls: this.#stalls,
+      ageMs,
     };
   }
 }
 
-function rounded(ms: number | null): number | null {
-  return ms === null ? null : roundTenth(ms);
+/** Node reads header bytes as Latin-1, but a name from an app is most likely UTF-8. */
+function nameIn(header: string | undefined): string | null {
+  if (header === undefined) return null;
+  const bytes = Buffer.from(header, 'latin1');
+  return nameOf(isUtf8(bytes) ? bytes.toString() : header);
 }

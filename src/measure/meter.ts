@@ -1,24 +1,16 @@
 import { matchBudget } from '../core/budget.ts';
-import type { Clock } from '../core/clock.ts';
 import type { RequestRecord } from '../core/record.ts';
 import { Roster } from '../core/roster.ts';
-import type { Settings } from '../core/settings.ts';
-import type { Losses, Telemetry } from '../core/sink.ts';
-import type { Estimator } from '../tokens/estimator.ts';
 import { Backlog } from './backlog.ts';
-import { CallMeter, type CallStart, type Instruments } from './call-meter.ts';
+import { type CallContext, CallMeter, type CallStart } from './call-meter.ts';
+import type { Surroundings } from './instruments.ts';
 import { TaskLinker } from './task-linker.ts';
 import { TaskTracker } from './task-tracker.ts';
 import { Ticker } from './ticker.ts';
 
 const MAX_REASONING_MODELS = 1000;
 
-export interface MeterOptions {
-  clock: Clock;
-  settings(): Pick<Settings, 'budgets' | 'tasks'>;
-  telemetry: Pick<Telemetry, 'onOpen' | 'onFirstToken' | 'onGap' | 'onStall' | 'onRecord' | 'onTask'>;
-  losses: Losses;
-  estimator: Pick<Estimator, 'count'>;
+export interface MeterOptions extends Surroundings {
   /** The meter keeps its open calls here, oldest first, for whoever else must see them. */
   openCalls?: Roster<CallMeter>;
   /** Told how late each tick of the stall timer ran. */
@@ -28,7 +20,7 @@ export interface MeterOptions {
 /** Opens a meter for each request, watches the open ones, and knows what only several calls can tell. */
 export class Meter {
   readonly #open: Roster<CallMeter>;
-  readonly #instruments: Instruments;
+  readonly #instruments: CallContext;
   readonly #reasoningModels = new Set<string>();
   #unrecorded = 0;
   #onIdle: (() => void)[] = [];

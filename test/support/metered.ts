@@ -39,7 +39,7 @@ export function metered(stall = {}, tasks = DEFAULT_SETTINGS.tasks) {
         call.finish('aborted');
       },
     });
-    call.requestData(Buffer.from(JSON.stringify(body)));
+    call.requestData(Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body)));
     call.requestEnd();
     let started = false;
     const write = (text, type = 'text/event-stream') => {

@@ -37,6 +37,15 @@ test('a header beats the trace id, which beats inference', () => {
   ]);
 });
 
+test('names in headers are read as UTF-8, or else as Latin-1', () => {
+  const { ask, records } = setUp();
+  ask([user('a')], undefined, {
+    'x-tailspan-app': Buffer.from('客服').toString('latin1'),
+    'x-tailspan-task': 'caf\xe9',
+  });
+  expect(records[0]).toMatchObject({ app: '客服', task: 'café' });
+});
+
 test('a follow-up joins within two seconds, or later with a tool result', () => {
   const { ask, clock } = setUp();
   const first = ask([user('a')]);
