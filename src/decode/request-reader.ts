@@ -3,7 +3,7 @@ import type { RequestFacts } from '../core/conversation.ts';
 import type { Losses } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
 import type { Dialect } from '../dialects/dialect.ts';
-import { asksToReason } from '../dialects/prompt.ts';
+import { asksToReason } from '../dialects/reasoning.ts';
 import { type Fields, fields, isFields } from '../dialects/values.ts';
 import { decompressorFor } from '../wire/decompress.ts';
 import { JsonReader, REQUEST_BUDGET } from '../wire/json-reader.ts';

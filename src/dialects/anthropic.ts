@@ -62,15 +62,14 @@ function readMessage(message: Fields, complete: boolean, reply: Reply): void {
   reply.finish(message.stop_reason);
 }
 
-/** Stands for a tool that the provider is running, from its call until its result. No block has this index. */
-const SERVER_TOOL = 1e9;
-
 function startBlock(block: Fields, index: unknown, reply: Reply): void {
   const type = text(block.type);
   readBlock(block, reply);
   if (type !== 'text') reply.open(index);
-  if (type.endsWith('_tool_use')) reply.open(SERVER_TOOL);
-  else if (type === 'text' || type.endsWith('_tool_result')) reply.close(SERVER_TOOL);
+  // A tool that the provider runs is open from its call until its own result.
+  if (type.endsWith('_tool_use')) reply.open(block.id);
+  else if (type.endsWith('_tool_result')) reply.close(block.tool_use_id);
+  else if (type === 'fallback') reply.identify(null, fields(block.to).model);
 }
 
 function readBlock(block: Fields, reply: Reply): void {

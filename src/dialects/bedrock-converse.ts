@@ -1,6 +1,6 @@
 import type { Turn } from '../core/conversation.ts';
 import type { Dialect } from './dialect.ts';
-import { asksToReason, modelInPath, Prompt } from './prompt.ts';
+import { modelInPath, Prompt } from './prompt.ts';
 import type { Reply } from './reply.ts';
 import { count, type Fields, fields, isFields, list, sum } from './values.ts';
 
@@ -26,16 +26,17 @@ export const bedrockConverse: Dialect = {
   request: (body, path) => ({
     model: bedrockModel(path),
     stream: /-stream\/?$/.test(path),
-    reasoning: asksToReason(fields(body.additionalModelRequestFields)),
     turns: turnsOf(body),
   }),
   event(payload, reply, name) {
     switch (name) {
       case 'contentBlockDelta':
         readBlock(fields(payload.delta), reply);
+        // Reasoning has no start event, and may have no text.
+        if (fields(payload.delta).reasoningContent) reply.open(payload.contentBlockIndex);
         return true;
       case 'contentBlockStart':
-        readBlock(fields(payload.start), reply);
+        startBlock(fields(payload.start), payload.contentBlockIndex, reply);
         return true;
       case 'contentBlockStop':
         reply.close(payload.contentBlockIndex);
@@ -57,6 +58,15 @@ export const bedrockConverse: Dialect = {
     reply.finish(body.stopReason);
   },
 };
+
+function startBlock(start: Fields, index: unknown, reply: Reply): void {
+  readBlock(start, reply);
+  if (start.toolResult || start.image) reply.open(index);
+  // A tool that the provider runs is open from its call until its own result.
+  const call = fields(start.toolUse);
+  if (call.type === 'server_tool_use') reply.open(call.toolUseId);
+  else if (isFields(start.toolResult)) reply.close(start.toolResult.toolUseId);
+}
 
 function readBlock(block: Fields, reply: Reply): void {
   const reasoning = fields(block.reasoningContent);

@@ -2,6 +2,7 @@
 import type { RequestFacts } from '../core/conversation.ts';
 import { anthropicMessages } from './anthropic.ts';
 import { bedrockConverse, bedrockErrors, bedrockModel } from './bedrock-converse.ts';
+import { cohereChat } from './cohere.ts';
 import type { Dialect } from './dialect.ts';
 import { chatTurns, readChunk, readCompletion } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
@@ -18,10 +19,9 @@ export const bedrockInvoke: Dialect = {
     stream: /-stream\/?$/.test(path),
   }),
   event(payload, reply) {
-    const known =
-      anthropicMessages.event(payload, reply, '') ||
-      readNovaEvent(payload, reply) ||
-      ('choices' in payload ? readChunk(payload, reply) : readText(payload, reply));
+    const known = readEvent(payload, reply);
+    // A blocked prompt gets one chunk, with neither a finish reason nor metrics. The reason is Converse's.
+    if (payload['amazon-bedrock-guardrailAction'] === 'INTERVENED') reply.finish('guardrail_intervened');
     const metrics = payload['amazon-bedrock-invocationMetrics'];
     if (!isFields(metrics)) return known;
     readMetrics(metrics, reply);
@@ -56,6 +56,14 @@ function promptOf(body: Fields, path: string): Partial<RequestFacts> {
   return path.includes('nova')
     ? { turns: bedrockConverse.request(body, path).turns }
     : { turns: chatTurns(body) };
+}
+
+function readEvent(payload: Fields, reply: Reply): boolean {
+  if ('choices' in payload) return readChunk(payload, reply);
+  if ('event_type' in payload) return cohereChat.event(payload, reply, '');
+  return (
+    anthropicMessages.event(payload, reply, '') || readNovaEvent(payload, reply) || readText(payload, reply)
+  );
 }
 
 /** Nova sends Converse's events, each wrapped in its name. */

@@ -2,7 +2,7 @@ import type { Turn } from '../core/conversation.ts';
 import type { Dialect } from './dialect.ts';
 import { modelInPath, Prompt } from './prompt.ts';
 import type { Reply } from './reply.ts';
-import { count, type Fields, fields, flatten, isFields, list, oneOrMany, sum } from './values.ts';
+import { count, type Fields, fields, flatten, isFields, list, oneOrMany, sum, text } from './values.ts';
 
 const STATUS_NAMES: Record<number, string> = {
   404: 'NOT_FOUND',
@@ -10,17 +10,19 @@ const STATUS_NAMES: Record<number, string> = {
   504: 'DEADLINE_EXCEEDED',
 };
 
+/** By their numbers, from 1. Past these, Gemini and Vertex number them differently. */
+const FINISH_REASONS = ['STOP', 'MAX_TOKENS', 'SAFETY', 'RECITATION', 'OTHER'];
+const BLOCK_REASONS = ['SAFETY', 'OTHER', 'BLOCKLIST', 'PROHIBITED_CONTENT'];
+
 export const geminiGenerate: Dialect = {
   api: 'gemini.generate',
   path: /\/[^/]+(?::|%3[Aa])(?:streamG|g)enerateContent$/,
   body: 'sequence',
   request(body, path) {
     const config = fields(member(body, 'generationConfig'));
-    const thinking = member(config, 'thinkingConfig');
     return {
       model: modelInPath(path, /\/([^/]+)(?::|%3[Aa])\w+\/?$/),
       stream: path.includes('streamGenerateContent'),
-      reasoning: isFields(thinking) && member(thinking, 'thinkingBudget') !== 0,
       choices: count(member(config, 'candidateCount')) || 1,
       turns: turnsOf(body),
     };
@@ -53,10 +55,15 @@ function readCandidates(payload: Fields, reply: Reply): void {
     reply.choice(index, null);
   }
   readUsage(payload.usageMetadata, reply);
-  for (const { index, finishReason } of candidates) {
-    if (finishReason !== 'FINISH_REASON_UNSPECIFIED') reply.choice(index, finishReason);
-  }
-  reply.finish(fields(payload.promptFeedback).blockReason);
+  for (const { index, finishReason } of candidates)
+    reply.choice(index, reasonOf(finishReason, FINISH_REASONS));
+  reply.finish(reasonOf(fields(payload.promptFeedback).blockReason, BLOCK_REASONS));
+}
+
+/** Google's generated clients ask for enums as numbers, with `enum-encoding=int`. */
+function reasonOf(value: unknown, names: readonly string[]): string {
+  if (typeof value === 'number' && value > 0) return names[value - 1] ?? String(value);
+  return text(value).endsWith('_UNSPECIFIED') ? '' : text(value);
 }
 
 function readPart(part: Fields, reply: Reply): void {
@@ -66,6 +73,8 @@ function readPart(part: Fields, reply: Reply): void {
   // Calls often have no id, or one that the client made up, so the name is what a later request repeats.
   const { name, args, partialArgs } = fields(part.functionCall);
   reply.toolCall(name, name, args ?? partialArgs);
+  // A thought can be an image, and `toolCall` is a search or the like that the provider runs.
+  if (part.thought === true || part.toolCall) reply.open(0);
 }
 
 function readUsage(usage: unknown, reply: Reply): void {

@@ -43,7 +43,11 @@ function readLine(payload: Fields, reply: Reply): boolean {
     reply.toolCall(nameOfCall(call), nameOfCall(call), fields(call.function).arguments);
   }
   if (payload.done === true) {
-    reply.usage({ inputTokens: count(payload.prompt_eval_count), outputTokens: count(payload.eval_count) });
+    reply.usage({
+      inputTokens: count(payload.prompt_eval_count),
+      outputTokens: count(payload.eval_count),
+      cachedTokens: count(payload.prompt_eval_cached_count),
+    });
     reply.finish(payload.done_reason);
     reply.terminal();
   }

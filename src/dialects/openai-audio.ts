@@ -17,7 +17,7 @@ export const openaiSpeech: Dialect = {
   }),
   event(payload, reply) {
     const type = text(payload.type);
-    if (type === 'speech.audio.delta') reply.output('audio', payload.audio);
+    if (type === 'speech.audio.delta') reply.output('audio', payload.audio ?? payload.audio_data);
     readOpenaiUsage(payload.usage, reply);
     if (type === 'speech.audio.done') reply.terminal();
     return type.startsWith('speech.');

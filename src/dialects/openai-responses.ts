@@ -72,7 +72,9 @@ function readEnding(response: Fields, status: string, reply: Reply): void {
   readOpenaiUsage(response.usage, reply);
   if (status === 'failed' || response.status === 'failed')
     reply.error(errorCodeIn(response.error) ?? 'failed');
-  else reply.finish(fields(response.incomplete_details).reason ?? status);
+  // A background request is answered before the model has begun.
+  else if (status !== 'queued' && status !== 'in_progress')
+    reply.finish(fields(response.incomplete_details).reason || status);
 }
 
 function turnsOf(body: Fields): Turn[] {

@@ -1,6 +1,6 @@
 import type { Turn } from '../core/conversation.ts';
 import { nameOf } from '../core/text.ts';
-import { type Fields, fields, flatten, list, oneOrMany } from './values.ts';
+import { fields, flatten, list, oneOrMany } from './values.ts';
 
 const ROLES = new Map<unknown, Turn['role']>([
   ['system', 'system'],
@@ -88,29 +88,6 @@ export function plainTurns(...contents: unknown[]): Turn[] {
   const prompt = new Prompt().begin('user');
   for (const content of contents) prompt.content(content);
   return prompt.turns;
-}
-
-/** Compatible servers borrow each other's switches, so all are looked for in every API. */
-export function asksToReason(body: Fields): boolean {
-  const template = fields(body.chat_template_kwargs);
-  return [
-    body.reasoning_effort,
-    body.reasoning,
-    body.reasoning_config,
-    body.reasoningConfig,
-    body.thinking,
-    body.think,
-    body.enable_thinking,
-    template.enable_thinking,
-    template.thinking,
-  ].some(isSwitchedOn);
-}
-
-function isSwitchedOn(setting: unknown): boolean {
-  if (typeof setting !== 'object') return Boolean(setting) && setting !== 'none' && setting !== 'disabled';
-  const { enabled, type, effort, max_tokens, summary } = fields(setting);
-  const choice = enabled ?? type ?? effort ?? max_tokens ?? summary;
-  return typeof choice !== 'object' && isSwitchedOn(choice);
 }
 
 /** The model that `pattern` captures in a path. */

@@ -52,15 +52,15 @@ export class Reply {
     this.output('tool', flatten(input));
   }
 
-  /** An item during which silence is normal. */
+  /** An item, by its index or id, during which silence is normal. */
   open(item: unknown): void {
     this.#openItems ??= new Set();
-    if (this.#openItems.size < MAX_TRACKED) this.#openItems.add(count(item));
+    if (this.#openItems.size < MAX_TRACKED) this.#openItems.add(count(item) ?? nameOf(item));
     this.#think(true);
   }
 
   close(item: unknown): void {
-    this.#openItems?.delete(count(item));
+    this.#openItems?.delete(count(item) ?? nameOf(item));
     if (!this.#openItems?.size) this.#think(false);
   }
 
@@ -118,7 +118,8 @@ export class Reply {
 
   terminal(): void {
     if (this.ended) return;
-    this.settle();
+    // Some servers number the parts of one choice as if they were several, and finish only the last.
+    this.finish(this.#reason);
     this.#think(false);
     this.ended = true;
     this.#signals.terminal();

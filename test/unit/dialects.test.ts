@@ -18,10 +18,10 @@ const AWS_TYPE = 'application/vnd.amazon.eventstream';
 const counts = (inputTokens, outputTokens, rest) => ({ usage: { inputTokens, outputTokens, ...rest } });
 
 /** Whether the stream shows an open reasoning item or tool call after each event. */
-function thinkingAfterEach(path, payloads) {
-  const { push, seen } = openReply({ path });
+function thinkingAfterEach(path, payloads, type = 'text/event-stream') {
+  const { push, seen } = openReply({ path, type });
   return payloads.map((payload) => {
-    push(events(payload));
+    push(type === AWS_TYPE ? payload : events(payload));
     return seen.thinking.at(-1) ?? false;
   });
 }
@@ -75,6 +75,11 @@ describe('OpenAI chat', () => {
     expect(await decodeReply(events(chatChunk({}, 'stop')), { choices: 3 })).toMatchObject({
       finish: 'stop',
     });
+  });
+
+  test('keeps the finish reason when a server numbers its chunks as choices', async () => {
+    const body = events(chatChunk({ content: 'a' }, null, 0), chatChunk({}, 'length', 1), '[DONE]');
+    expect((await decodeReply(body)).finish).toBe('length');
   });
 
   test('a message that repeats the deltas so far is not read again', async () => {
@@ -142,6 +147,14 @@ describe('OpenAI Responses', () => {
     });
   });
 
+  test.each([
+    [{ status: 'queued' }, undefined],
+    [{ status: 'in_progress' }, undefined],
+    [{ status: 'completed', incomplete_details: { reason: '' } }, 'completed'],
+  ])('a plain reply with %j finishes with %s', async (body, finish) => {
+    expect((await decodeReply(JSON.stringify(body), { path, type: JSON_TYPE })).finish).toBe(finish);
+  });
+
   test('an error may have its code at the top level', async () => {
     expect((await decodeReply(events({ type: 'error', code: 'server_error' }), { path })).error).toBe(
       'server_error',
@@ -164,6 +177,7 @@ describe('OpenAI audio', () => {
 
   test.each([
     ['speech', { type: 'speech.audio.delta', audio: 'AAAA' }, 'speech.audio.done', ['audio', '']],
+    ['speech', { type: 'speech.audio.delta', audio_data: 'AAAA' }, 'speech.audio.done', ['audio', '']],
     [
       'transcriptions',
       { type: 'transcript.text.delta', delta: 'a' },
@@ -178,7 +192,11 @@ describe('OpenAI audio', () => {
 
 describe('Anthropic', () => {
   const path = '/v1/messages';
-  const start = (index, type) => ({ type: 'content_block_start', index, content_block: { type } });
+  const start = (index, type, rest = {}) => ({
+    type: 'content_block_start',
+    index,
+    content_block: { type, ...rest },
+  });
   const stop = (index) => ({ type: 'content_block_stop', index });
 
   test("thinking is open until its block stops, and a provider's tool until its result", () => {
@@ -193,6 +211,22 @@ describe('Anthropic', () => {
       start(3, 'text'),
     ];
     expect(thinkingAfterEach(path, payloads)).toEqual([true, true, false, true, true, true, false, false]);
+  });
+
+  test("one tool's result does not close another that is still running", () => {
+    const call = (index, id) => [start(index, 'server_tool_use', { id }), stop(index)];
+    const result = (index, tool_use_id) => [
+      start(index, 'web_fetch_tool_result', { tool_use_id }),
+      stop(index),
+    ];
+    const payloads = [...call(0, 'a'), ...call(1, 'b'), ...result(2, 'a'), ...result(3, 'b')];
+    expect(thinkingAfterEach(path, payloads).indexOf(false)).toBe(payloads.length - 1);
+  });
+
+  test('the model that takes over is the one that served', async () => {
+    const opening = { type: 'message_start', message: { model: 'first' } };
+    const body = namedEvents(opening, start(0, 'fallback', { to: { model: 'second' } }));
+    expect((await decodeReply(body, { path })).model).toBe('second');
   });
 
   test('the output count of message_start is not final', async () => {
@@ -214,6 +248,28 @@ describe('Gemini', () => {
   test('a blocked prompt is a whole reply', async () => {
     const reply = await decodeReply(events({ promptFeedback: { blockReason: 'SAFETY' } }), { path });
     expect(reply).toMatchObject({ finish: 'SAFETY', terminal: true, outputs: [] });
+  });
+
+  test.each([
+    [{ candidates: [{ finishReason: 1 }] }, 'STOP'],
+    [{ candidates: [{ finishReason: 9 }] }, '9'],
+    [{ promptFeedback: { blockReason: 1 } }, 'SAFETY'],
+    [{ candidates: [{ finishReason: 0 }] }, undefined],
+    [{ candidates: [{ finishReason: 'FINISH_REASON_UNSPECIFIED' }] }, undefined],
+    [{ promptFeedback: { blockReason: 'BLOCKED_REASON_UNSPECIFIED' } }, undefined],
+  ])('%j finishes with %s', async (payload, finish) => {
+    expect((await decodeReply(JSON.stringify([payload]), { path, type: JSON_TYPE })).finish).toBe(finish);
+  });
+
+  test("a draft image and a provider's tool are open until answer text", () => {
+    const parts = [
+      { thought: true, inlineData: { data: 'AAAA' } },
+      { text: 'a' },
+      { toolCall: {} },
+      { text: 'b' },
+    ];
+    const payloads = parts.map((part) => ({ candidates: [{ content: { parts: [part] } }] }));
+    expect(thinkingAfterEach(path, payloads)).toEqual([true, false, true, false]);
   });
 
   test('an image of megabytes is output, and the usage behind it is read', async () => {
@@ -242,7 +298,7 @@ describe('Bedrock', () => {
     { completion: 'a', stop_reason: 'stop' },
     { choices: [{ text: 'a', stop_reason: 'stop' }] },
     { choices: [{ message: { content: 'a' }, stop_reason: 'stop' }] },
-    chatChunk({ content: 'a' }, 'stop'),
+    { ...chatChunk({ content: 'a' }, 'stop'), metadata: {} },
   ])('invoke reads %j', async (payload) => {
     expect(await decodeReply(chunk({ ...payload, ...metrics }), invoke)).toMatchObject({
       outputs: [['answer', 'a']],
@@ -250,6 +306,40 @@ describe('Bedrock', () => {
       terminal: true,
       ...counts(7, 3),
     });
+  });
+
+  test('a prompt that a guardrail blocked is a whole reply', async () => {
+    const blocked = chunk({ outputText: 'No.', 'amazon-bedrock-guardrailAction': 'INTERVENED' });
+    expect((await decodeReply(blocked, invoke)).finish).toBe('guardrail_intervened');
+  });
+
+  test("invoke reads Command R's events", async () => {
+    const body = [
+      { event_type: 'stream-start' },
+      { event_type: 'text-generation', text: 'a' },
+      { event_type: 'stream-end', finish_reason: 'COMPLETE', ...metrics },
+    ];
+    expect(await decodeReply(body.map(chunk), invoke)).toMatchObject({
+      outputs: [['answer', 'a']],
+      finish: 'COMPLETE',
+      unmeasured: [],
+      ...counts(7, 3),
+    });
+  });
+
+  test("Converse's hidden reasoning is open until its block stops, and a provider's tool until its result", () => {
+    const block = (step, contentBlockIndex, rest = {}) =>
+      awsEvent(`contentBlock${step}`, { contentBlockIndex, ...rest });
+    const frames = [
+      block('Delta', 0, { delta: { reasoningContent: { redactedContent: 'AAAA' } } }),
+      block('Stop', 0),
+      block('Start', 1, { start: { toolUse: { toolUseId: 't', name: 'f', type: 'server_tool_use' } } }),
+      block('Stop', 1),
+      block('Start', 2, { start: { toolResult: { toolUseId: 't' } } }),
+      block('Stop', 2),
+    ];
+    const open = thinkingAfterEach('/model/m/converse-stream', frames, AWS_TYPE);
+    expect(open).toEqual([true, false, true, true, true, false]);
   });
 
   test("Bedrock's own count does not lose the cache", async () => {
@@ -292,6 +382,13 @@ test('Ollama reasons and calls tools, and its last line needs no newline', async
     finish: 'stop',
     ...counts(null, 3),
   });
+});
+
+test("Ollama's cached tokens are part of its prompt count", async () => {
+  const body = lines({ done: true, prompt_eval_count: 9, prompt_eval_cached_count: 8, eval_count: 1 });
+  expect(await decodeReply(body, { path: '/api/generate', type: 'application/x-ndjson' })).toMatchObject(
+    counts(9, 1, { cachedTokens: 8 }),
+  );
 });
 
 test('Cohere answers in one piece', async () => {

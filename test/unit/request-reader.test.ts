@@ -140,6 +140,25 @@ test.each([
   expect(await decodeRequest(body, { path })).toMatchObject(facts);
 });
 
+test.each([
+  ['/v1/responses', { reasoning: { mode: 'pro' } }, true],
+  ['/v1/responses', { reasoning: { effort: 'none', summary: 'auto' } }, false],
+  ['/v1/responses', { reasoning: { effort: null, summary: null } }, false],
+  [CHAT, { reasoning: { exclude: true } }, true],
+  [CHAT, { reasoning: { enabled: true, effort: 'none' } }, false],
+  [CHAT, { reasoning: 'off', thinking_budget: 0, think: false }, false],
+  [CHAT, { thinking_budget: 512 }, true],
+  [CHAT, { chat_template_kwargs: { reasoning_effort: 'high' } }, true],
+  [CHAT, { extra_body: { google: { thinking_config: { thinking_budget: -1 } } } }, true],
+  [CHAT, { extra_body: { google: { thinking_config: { thinking_budget: 0 } } } }, false],
+  ['/v1/messages', { output_config: { effort: 'max' } }, true],
+  ['/v1/messages', { output_config: { effort: 'max' }, thinking: { type: 'disabled' } }, false],
+  ['/v2/chat', { thinking: { token_budget: 500 } }, true],
+  ['/model/nova/invoke', { inferenceConfig: { reasoningConfig: { type: 'enabled' } } }, true],
+])('whether %s with %j asks for reasoning: %s', async (path, body, reasoning) => {
+  expect(await decodeRequest(body, { path })).toMatchObject({ reasoning });
+});
+
 test('model and stream are found behind more messages than are kept, and the prompt keeps its size', async () => {
   const facts = await decodeRequest({
     messages: Array(40_000).fill(user('x'.repeat(400))),
