@@ -3,12 +3,13 @@ import { existsSync } from 'node:fs';
 import { ReportBuilder, type ReportOptions } from '../analysis/report.ts';
 import { loadBudgetSettings } from '../config/load.ts';
 import { readDuration } from '../config/units.ts';
-import { EXIT, UserError } from '../core/errors.ts';
-import { errorCode, printable } from '../core/text.ts';
+import { UserError } from '../core/errors.ts';
+import { printable } from '../core/text.ts';
 import { readIsoTime } from '../log/iso-time.ts';
 import { findLogFiles } from '../log/log-files.ts';
 import { readLog } from '../log/reader.ts';
 import { startProgress } from '../render/progress.ts';
+import { notice } from './output.ts';
 import { readBaseline } from './saved-report.ts';
 
 export interface LogOptions {
@@ -19,7 +20,7 @@ export interface LogOptions {
   json?: boolean;
 }
 
-export interface Analysis {
+interface Analysis {
   paths: string[];
   options: ReportOptions;
 }
@@ -67,32 +68,11 @@ export async function analyse(
     const result = builder.finish(skippedLines);
     progress.finish();
     if (files.length === 0) warnings.push(`no *.jsonl or *.jsonl.gz file in ${printable(paths.join(', '))}.`);
-    for (const warning of warnings) process.stderr.write(`tailspan: ${warning}\n`);
+    for (const warning of warnings) notice(`tailspan: ${warning}`);
     return result;
   } finally {
     progress.finish();
   }
-}
-
-/** Resolves once a pipe has taken all of it. A reader that left early, such as `head`, is no failure. */
-export function print(text: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    process.stdout.once('error', () => {});
-    process.stdout.write(text, (error) => {
-      if (!error || errorCode(error) === 'EPIPE') resolve();
-      else reject(new UserError(`cannot write the result: ${errorCode(error)}.`, EXIT.failure));
-    });
-  });
-}
-
-export function printJson(value: unknown): Promise<void> {
-  // JSON leaves these as they are, and a terminal would act on them.
-  const escaped = JSON.stringify(value, null, 2).replace(/[^ -~\n]/gu, (character) =>
-    printable(character) === character
-      ? character
-      : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-  return print(`${escaped}\n`);
 }
 
 function timeOf(flag: string, text: string | undefined, now: number): number | undefined {

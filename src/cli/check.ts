@@ -1,7 +1,8 @@
 import { gateOf } from '../analysis/gate.ts';
 import { EXIT, UserError } from '../core/errors.ts';
 import { renderCheck } from '../render/report-text.ts';
-import { analyse, type LogOptions, prepare, print, printJson } from './analyse.ts';
+import { analyse, type LogOptions, prepare } from './analyse.ts';
+import { print, printJson } from './output.ts';
 
 const EXIT_CODES = { ok: EXIT.ok, over: EXIT.failure, thin: EXIT.thin };
 

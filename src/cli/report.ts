@@ -1,12 +1,11 @@
-import { mkdir, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
 import { GROUP_KEYS } from '../analysis/groups.ts';
 import { METHODS } from '../analysis/statistics.ts';
 import { EXIT, UserError } from '../core/errors.ts';
-import { errorCode, printable } from '../core/text.ts';
+import { printable } from '../core/text.ts';
 import { renderReportPage } from '../render/report-page.ts';
 import { renderReport } from '../render/report-text.ts';
-import { analyse, type LogOptions, prepare, print, printJson } from './analyse.ts';
+import { analyse, type LogOptions, prepare } from './analyse.ts';
+import { preparePage, print, printJson, writePage } from './output.ts';
 
 /** A report only describes, so it exits with 0 whatever its verdicts. `check` is the gate. */
 export async function report(
@@ -16,10 +15,8 @@ export async function report(
   const keys = (options.by ?? 'model').split(/[,\s]+/).filter((key, index) => key !== '' || index === 0);
   const by = [...new Set(keys.map((key) => oneOf('--by', GROUP_KEYS, key)))];
   const method = oneOf('--method', METHODS, options.method ?? 'rank');
-  if (options.html !== undefined && /^$|\.jsonl(\.gz)?$/i.test(options.html)) {
-    throw new UserError('--html takes the name of the page to write, such as report.html, and not a log.');
-  }
   const analysis = await prepare(paths, options);
+  if (options.html !== undefined) await preparePage(options.html);
   const result = await analyse(analysis.paths, { ...analysis.options, by, method });
   await (options.json ? printJson(result.report) : print(renderReport(result.report)));
   if (options.html !== undefined)
@@ -32,14 +29,4 @@ function oneOf<Name extends string>(flag: string, names: readonly Name[], text: 
   const found = names.find((name) => name.toLowerCase() === text.toLowerCase().replace(/[-_]/g, ''));
   if (found) return found;
   throw new UserError(`${flag}: expected one of ${names.join(', ')}, but got "${printable(text)}".`);
-}
-
-async function writePage(path: string, html: string): Promise<void> {
-  try {
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, html);
-  } catch (error) {
-    throw new UserError(`cannot write ${printable(path)}: ${errorCode(error)}.`, EXIT.failure);
-  }
-  process.stderr.write(`Wrote ${printable(path)}\n`);
 }

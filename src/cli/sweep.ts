@@ -1,12 +1,8 @@
-import { constants } from 'node:fs';
-import { access, mkdir, stat, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
 import { systemClock as clock } from '../core/clock.ts';
-import { EXIT, UserError } from '../core/errors.ts';
+import { EXIT } from '../core/errors.ts';
 import { FORMAT_VERSION } from '../core/record.ts';
 import { DEFAULT_LOG } from '../core/settings.ts';
 import type { Losses } from '../core/sink.ts';
-import { errorCode, printable } from '../core/text.ts';
 import { Caller } from '../load/caller.ts';
 import { costOf, type Plan } from '../load/plan.ts';
 import type { Endpoint } from '../load/requests.ts';
@@ -15,6 +11,7 @@ import { LogWriter } from '../log/writer.ts';
 import { startProgress } from '../render/progress.ts';
 import { Estimator } from '../tokens/estimator.ts';
 import { outboundProxyFor } from '../upstream/outbound-proxy.ts';
+import { notice, prepareFolder, preparePage, print, printJson, writePage } from './output.ts';
 import { endpointOf, planOf, type SweepOptions } from './sweep-options.ts';
 import { planText, resultPage, resultText } from './sweep-output.ts';
 
@@ -24,34 +21,32 @@ export async function sweep(options: SweepOptions): Promise<number> {
   const endpoint = endpointOf(options, process.env);
   const plan = await planOf(options);
   const { work, ...estimate } = costOf(plan);
-  const printJson = (result: Partial<SweepResult>): void => {
-    const output = { v: FORMAT_VERSION, cells: [], playbook: [], ...result, estimate };
-    process.stdout.write(`${JSON.stringify(output, null, 2)}\n`);
-  };
+  const jsonOf = (result: Partial<SweepResult>): object => ({
+    v: FORMAT_VERSION,
+    cells: [],
+    playbook: [],
+    ...result,
+    estimate,
+  });
+  const announcement = planText(plan, estimate, endpoint);
   // The plan is a dry run's result, and otherwise only a notice.
-  process[options.dryRun && !options.json ? 'stdout' : 'stderr'].write(planText(plan, estimate, endpoint));
+  if (options.json || !options.dryRun) process.stderr.write(announcement);
   if (options.dryRun) {
-    if (options.json) printJson({});
+    await (options.json ? printJson(jsonOf({})) : print(announcement));
     return EXIT.ok;
   }
 
   // Before any money is spent.
   const { html } = options;
   const logDir = options.logDir || process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir;
-  if (html !== undefined) await checkWritable(html).catch(cannotWrite(html, EXIT.usage));
-  await mkdir(logDir, { recursive: true })
-    .then(() => access(logDir, constants.W_OK))
-    .catch(cannotWrite(logDir, EXIT.usage));
+  if (html !== undefined) await preparePage(html);
+  await prepareFolder(logDir);
 
   const result = await measure(plan, endpoint, logDir, work);
-  if (options.json) printJson(result);
-  else process.stdout.write(`\n${resultText(result)}`);
+  await (options.json ? printJson(jsonOf(result)) : print(`\n${resultText(result)}`));
   const parts = [...result.cells, ...result.chains];
   if (parts.length > 0) notice(`To read the records: tailspan report ${logDir} --by model,app,inFlight`);
-  if (html !== undefined) {
-    await writeFile(html, resultPage(result, plan, endpoint)).catch(cannotWrite(html, EXIT.failure));
-    notice(`Wrote ${html}`);
-  }
+  if (html !== undefined) await writePage(html, resultPage(result, plan, endpoint));
   if (parts.some(({ outcomes }) => outcomes.ok)) return EXIT.ok;
   notice('tailspan: no measured request succeeded.');
   return EXIT.failure;
@@ -113,20 +108,4 @@ async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: num
     caller.close();
     await Promise.all([log.close(), estimator.close()]);
   }
-}
-
-function notice(text: string): void {
-  process.stderr.write(`${printable(text)}\n`);
-}
-
-async function checkWritable(file: string): Promise<void> {
-  const existing = await stat(file).catch(() => null);
-  if (existing?.isDirectory()) throw Object.assign(new Error('A folder'), { code: 'EISDIR' });
-  await access(existing ? file : dirname(file), constants.W_OK);
-}
-
-function cannotWrite(path: string, exitCode: number): (error: unknown) => never {
-  return (error) => {
-    throw new UserError(`cannot write to ${printable(path)} (${errorCode(error)}).`, exitCode);
-  };
 }

@@ -4,7 +4,7 @@ import { UserError } from '../core/errors.ts';
 import { errorCode, printable } from '../core/text.ts';
 import { textOf } from './file-text.ts';
 
-const LOG_NAME = /\.jsonl(\.gz)?$/i;
+export const LOG_NAME = /\.jsonl(\.gz)?$/i;
 
 export interface LogFile {
   path: string;

@@ -58,6 +58,7 @@ describe('report', () => {
     [['--since', '5'], /--since: expected an ISO time/],
     [['--since', '1h', '--until', '2h'], /--since must be earlier/],
     [['--html', 'b.jsonl'], /--html takes the name of the page/],
+    [['--html', '.'], /--html takes the name of the page/],
     [['missing.jsonl'], /cannot read missing.jsonl: no such file/],
     [['--baseline', config], /is not one JSON document/],
     [['--baseline', file('b.json', '{"v":1}')], /is not a saved report \(groups/],

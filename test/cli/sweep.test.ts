@@ -242,13 +242,22 @@ test("it sends the user's prompts as they are, and keeps them out of the log", a
   expect(run.log()).not.toContain('secret');
 });
 
+test('a control character in a name is escaped in the JSON', async () => {
+  const run = await sweep((await serve()).url, '--model a\u009bb --json');
+  expect(run.stdout).not.toContain('\u009b');
+  expect(run.json().cells[0].model).toBe('a\u009bb');
+});
+
 test('the lines to paste are a valid config, and the page draws each model with its name as text', async () => {
-  const run = await sweep((await serve()).url, '--model <b>,m --concurrency 1,2 --slo 1m --html out.html');
+  const run = await sweep(
+    (await serve()).url,
+    '--model <b>,m --concurrency 1,2 --slo 1m --html new/out.html',
+  );
   const config = join(run.cwd, 'tailspan.yml');
   const [lines] = run.stdout.match(/ +maxConcurrent: \d+\n +maxQueueWait: .*\n/);
   writeFileSync(config, `upstreams:\n  - url: http://127.0.0.1:1\n${lines}`);
   expect((await runCli(['validate', config])).code).toBe(0);
-  const page = readFileSync(join(run.cwd, 'out.html'), 'utf8');
+  const page = readFileSync(join(run.cwd, 'new/out.html'), 'utf8');
   expect(page.match(/<polyline/g)).toHaveLength(4);
   expect(page).not.toContain('<b>');
 });
@@ -261,7 +270,9 @@ test.each([
   ['--api gemini', 'anthropic'],
   ['--key-env UNSET_KEY', 'UNSET_KEY is not set'],
   [`--key-env ${KEY}`, 'the one given is not set'],
-  ['--html missing/out.html', 'cannot write to missing/out.html'],
+  ['--html /dev/null/out.html', 'cannot write to /dev/null'],
+  ['--html requests.jsonl', 'not a log'],
+  ['--html .', 'or a folder'],
 ])('%s is refused before any request', async (flags, message) => {
   const { url, seen } = await serve();
   expect(await sweep(url, flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
