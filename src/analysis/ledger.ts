@@ -1,5 +1,5 @@
 // Exact percentiles need every sample. The ledger keeps them, packed, and hands them out in order of time.
-import { matchBudget } from '../core/budget.ts';
+import { DEFAULT_BUDGET, matchBudget } from '../core/budget.ts';
 import type { ClientRecord, LogLine, RequestRecord, StageRecord } from '../core/record.ts';
 import type { Budget } from '../core/settings.ts';
 import { Entry, hashOf, type Names, type Packable, pack, ROW_WIDTH } from './entry.ts';
@@ -30,7 +30,6 @@ export class Ledger {
   readonly #names: Names[] = [];
   readonly #nameTree: NameTree = {};
   readonly #flagged = new Set<number>();
-  readonly #flaggedAndEnded = new Set<number>();
   #order: number[] = [];
 
   constructor(budgets: readonly Budget[] | undefined, range: TimeRange) {
@@ -63,7 +62,9 @@ export class Ledger {
 
   /** Requests that were flagged and have no record: still open, or lost with their process. */
   get unfinishedStalls(): number {
-    return [...this.#flagged].filter((id) => !this.#flaggedAndEnded.has(id)).length;
+    const unfinished = new Set<number | null>(this.#flagged);
+    if (unfinished.size > 0) this.forEach(({ id }) => void unfinished.delete(id), { outOfRange: true });
+    return unfinished.size;
   }
 
   /** Oldest first, whatever order the lines came in. */
@@ -83,7 +84,6 @@ export class Ledger {
 
   #addRequest(record: RequestRecord, at: number): void {
     this.#addRow(record, null, at);
-    if (record.stalls.length > 0) this.#flaggedAndEnded.add(hashOf(record.id));
     const toBeat = this.slowest[SLOWEST_KEPT - 1]?.totalMs ?? -1;
     if (record.totalMs > toBeat && record.api !== 'other' && this.inRange(at)) {
       this.slowest.push(record);
@@ -125,7 +125,7 @@ export class Ledger {
     if (tree.names) return tree.names;
     const budget = this.#budgets
       ? matchBudget(this.#budgets, { model, app, upstream, api, stage })
-      : { name: record.budget, match: {}, stall: {}, objectives: [] };
+      : { ...DEFAULT_BUDGET, name: record.budget };
     tree.names = { model, responseModel, app, upstream, api, outcome, stream, taskSource, stage, budget };
     return tree.names;
   }

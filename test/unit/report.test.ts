@@ -70,6 +70,12 @@ describe('groups', () => {
     const lines = [stall('ended'), stall('open'), stall('open'), requestRecord({ id: 'ended', stalls })];
     expect(buildReport(lines)).toMatchObject({ requests: 1, unfinishedStalls: 1 });
   });
+
+  test('a flagged request has finished once it has a record, even one that lists no stall', () => {
+    const [record] = requests(1, () => ({ stalls: [] }));
+    const stall = { type: 'stall', id: record.id, at: record.at, kind: 'gap' };
+    expect(buildReport([stall, record]).unfinishedStalls).toBe(0);
+  });
 });
 
 describe('verdicts', () => {
