@@ -1,6 +1,6 @@
-import { buildReport, type ReportOptions, type Verdict } from '../analysis/report.ts';
+import { buildReport, type ReportOptions } from '../analysis/report.ts';
 import { countUpTo, percentile, sortedSample } from '../analysis/statistics.ts';
-import { MIN_VERDICT_SAMPLES, VERDICT_WINDOW } from '../analysis/verdicts.ts';
+import { MIN_VERDICT_SAMPLES, VERDICT_WINDOW, type Verdict } from '../analysis/verdicts.ts';
 import { matchBudget } from '../core/budget.ts';
 import type { LogLine, RequestRecord } from '../core/record.ts';
 import { figureLimit, type RequestMeasure, sampleOf } from '../core/samples.ts';

@@ -7,6 +7,7 @@ import {
   countUpTo,
   ENOUGH_SAMPLES,
   type Method,
+  PERCENTILES,
   percentile,
   positionOf,
   type Summary,
@@ -60,7 +61,7 @@ export function compare(baseline: Baseline, current: Grouping): Difference[] {
       const saved = measures[measure];
       if (!saved || saved.n === 0) return [];
       const sorted = tally?.sorted(measure) ?? new Float64Array();
-      return (Object.keys(QUANTILES) as Quantile[]).map((quantile) => ({
+      return PERCENTILES.map((quantile) => ({
         key,
         measure,
         ...testQuantile(saved, sorted, quantile, baseline.method),

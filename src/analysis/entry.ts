@@ -2,8 +2,7 @@
 import type { RequestRecord, Stall } from '../core/record.ts';
 import type { Budget } from '../core/settings.ts';
 
-export type NameField =
-  'model' | 'responseModel' | 'app' | 'upstream' | 'api' | 'outcome' | 'stream' | 'taskSource';
+type NameField = 'model' | 'responseModel' | 'app' | 'upstream' | 'api' | 'outcome' | 'stream' | 'taskSource';
 
 /** The names that many entries share. */
 export interface Names extends Pick<RequestRecord, NameField> {

@@ -175,16 +175,11 @@ export class Grouping {
 
   /** Worst first, by the p95 of the total. */
   toGroups(method: Method): Group[] {
-    return worstFirst(
-      this.tallies.map((tally) => tally.toGroup(method)),
-      'total',
-    );
+    const p95 = (group: Group): number => group.measures.total?.p95 ?? -1;
+    return this.tallies
+      .map((tally) => tally.toGroup(method))
+      .sort((a, b) => p95(b) - p95(a) || b.requests - a.requests);
   }
-}
-
-export function worstFirst(groups: readonly Group[], figure: Figure): Group[] {
-  const p95 = (group: Group): number => group.measures[figure]?.p95 ?? -1;
-  return groups.toSorted((a, b) => p95(b) - p95(a) || b.requests - a.requests);
 }
 
 /** The entry's sample for a figure, as opposed to a verdict. */

@@ -10,8 +10,6 @@ import type { Method } from './statistics.ts';
 import { forEachTask } from './tasks.ts';
 import { Judge, type Verdict } from './verdicts.ts';
 
-export type { Finding, Group, GroupKey, Verdict };
-
 /** Saved reports are baselines for later releases: add fields, and never change what one means. */
 export const REPORT_VERSION = 1;
 

@@ -7,7 +7,7 @@ import { seriesOf } from '../load/playbook.ts';
 import type { Endpoint } from '../load/requests.ts';
 import type { SweepResult } from '../load/sweeper.ts';
 import { type Chart, renderChart } from '../render/chart.ts';
-import { escapeHtml, htmlPage, htmlTable } from '../render/html.ts';
+import { escapeHtml, htmlNote, htmlPage, htmlTable } from '../render/html.ts';
 import { paragraph, renderTable } from '../render/table.ts';
 import { type Section, sectionsOf } from './sweep-sections.ts';
 
@@ -67,7 +67,7 @@ export function resultPage(result: SweepResult, plan: Plan, endpoint: Endpoint):
   return htmlPage(
     'tailspan sweep',
     [
-      `<p class="note">${escapeHtml(summary)}</p>`,
+      htmlNote(summary),
       `<div class="charts">${charts.join('\n')}</div>`,
       ...sectionsOf(result).map(html),
     ].join('\n'),

@@ -1,10 +1,10 @@
 // What a sweep's result says, as tables and sentences that the terminal and the page both show.
-import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
+import { ENOUGH_SAMPLES, PERCENTILES, type Summary } from '../analysis/statistics.ts';
 import { formatDuration } from '../core/format.ts';
 import type { Cell, ChainResult } from '../load/cell.ts';
 import type { Play, SloResult } from '../load/playbook.ts';
 import type { SweepResult } from '../load/sweeper.ts';
-import type { Column } from '../render/table.ts';
+import { type Column, left, right } from '../render/table.ts';
 
 export interface Section {
   title: string;
@@ -12,12 +12,9 @@ export interface Section {
   points?: { text: string; config?: string[] }[];
 }
 
-const TAILS = ['p50', 'p95', 'p99'] as const;
-const FAILED: Column = { title: 'failed', align: 'left' };
-
 const tailColumns = (name: string): Column[] =>
-  TAILS.map((tail, index) => ({ title: index === 0 ? `${name} ${tail}` : tail }));
-const tails = (summary: Summary): string[] => TAILS.map((tail) => formatDuration(summary[tail]));
+  PERCENTILES.map((tail, index) => ({ title: index === 0 ? `${name} ${tail}` : tail }));
+const tails = (summary: Summary): string[] => PERCENTILES.map((tail) => formatDuration(summary[tail]));
 const formatRate = (rate: number | null): string =>
   rate === null ? '-' : String(rate >= 100 ? Math.round(rate) : Number(rate.toPrecision(3)));
 const formatFailures = ({ failures }: Cell | ChainResult): string =>
@@ -45,10 +42,10 @@ export function sectionsOf(result: SweepResult): Section[] {
 function cellTable(cells: readonly Cell[]): Section['table'] {
   return {
     columns: [
-      ...['at once', 'ok', 'req/s', 'tok/s'].map((title) => ({ title })),
+      ...right('at once', 'ok', 'req/s', 'tok/s'),
       ...tailColumns('first token'),
       ...tailColumns('total'),
-      FAILED,
+      left('failed'),
     ],
     rows: cells.map((cell) => [
       String(cell.concurrency),
@@ -92,12 +89,10 @@ function chainSection(chains: readonly ChainResult[]): Section {
     title: `Chains of ${chains[0]?.steps} calls`,
     table: {
       columns: [
-        { title: 'model', align: 'left' },
-        { title: 'completed' },
-        { title: 'first token p50' },
-        { title: 'p95' },
+        left('model'),
+        ...right('completed', 'first token p50', 'p95'),
         ...tailColumns('task'),
-        FAILED,
+        left('failed'),
       ],
       rows: chains.map((chain) => [
         chain.model,

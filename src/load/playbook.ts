@@ -39,7 +39,7 @@ export function buildPlaybook(cells: readonly Cell[], slosMs: readonly number[])
   });
 }
 
-const p95Of = (cell: Cell): number => cell.measures.total?.p95 ?? Number.POSITIVE_INFINITY;
+const p95Of = (cell: Cell): number => cell.measures.total.p95 ?? Number.POSITIVE_INFINITY;
 
 function judge(levels: readonly Cell[], p95Ms: number, saturatesAt: number | null): SloResult {
   const missed = levels.findIndex(

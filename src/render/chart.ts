@@ -1,5 +1,5 @@
 // Charts as inline SVG for the page in html.ts, which holds their style.
-import { escapeHtml, SERIES_COLOURS } from './html.ts';
+import { escapeHtml, htmlNote, SERIES_COLOURS } from './html.ts';
 
 export type Point = readonly [x: number, y: number];
 
@@ -94,7 +94,7 @@ export function renderChart(chart: Chart): string {
   const title = escapeHtml(chart.title);
   return `<figure><figcaption>${title}</figcaption>
 <svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${title}">${parts.join('')}</svg>
-<div class="legend">${legend.join('')}</div>${chart.note ? `<p class="note">${escapeHtml(chart.note)}</p>` : ''}</figure>`;
+<div class="legend">${legend.join('')}</div>${chart.note ? htmlNote(chart.note) : ''}</figure>`;
 }
 
 function text(x: number, y: number, anchor: string, content: string): string {

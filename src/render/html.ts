@@ -6,6 +6,11 @@ export function escapeHtml(text: string): string {
   return printable(text).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
+/** Small print. */
+export function htmlNote(text: string): string {
+  return `<p class="note">${escapeHtml(text)}</p>`;
+}
+
 /** The same columns and cells as `renderTable` takes. */
 export function htmlTable(columns: readonly Column[], rows: readonly (readonly string[])[]): string {
   const row = (cells: readonly string[], tag: string): string => {

@@ -1,22 +1,22 @@
-import { type Figure, keyName } from '../analysis/groups.ts';
+import { type Figure, type Group, keyName } from '../analysis/groups.ts';
 import { type GroupPlot, MAX_PLOTTED_GROUPS, type Plots } from '../analysis/plots.ts';
-import type { Group, Report } from '../analysis/report.ts';
+import type { Report } from '../analysis/report.ts';
+import { PERCENTILES } from '../analysis/statistics.ts';
 import { formatDuration } from '../core/format.ts';
-import { QUANTILES, type Quantile } from '../core/settings.ts';
+import { QUANTILES } from '../core/settings.ts';
 import { type Axis, type Chart, type Point, renderChart, type Series } from './chart.ts';
 import { gateTables } from './gate-tables.ts';
-import { escapeHtml, htmlPage, htmlTable } from './html.ts';
+import { escapeHtml, htmlNote, htmlPage, htmlTable } from './html.ts';
 import {
   caveats,
   FIGURE_NAMES,
   figureTables,
   hasThinMark,
   headline,
-  left,
-  right,
   type Table,
   THIN_NOTE,
 } from './report-tables.ts';
+import { left, right } from './table.ts';
 
 type Plotted = GroupPlot & Pick<Group, 'measures'>;
 
@@ -40,25 +40,21 @@ export function renderReportPage(report: Report, plots: Plots): string {
   const figures = figureTables(report);
   const findings = report.findings.map(({ text }) => `<li>${escapeHtml(text)}</li>`).join('\n');
   const body = [
-    ...[headline(report), ...caveats(report)].map(note),
+    ...[headline(report), ...caveats(report)].map(htmlNote),
     findings && `<h2>Findings</h2><ul>${findings}</ul>`,
     ...gateTables(report).map(tableHtml),
     charts.trim() && `<h2>Charts</h2><div class="charts">${charts}</div>`,
     report.groups.length > MAX_PLOTTED_GROUPS &&
-      note(`The charts show the ${MAX_PLOTTED_GROUPS} busiest groups.`),
+      htmlNote(`The charts show the ${MAX_PLOTTED_GROUPS} busiest groups.`),
     ...figures.map(tableHtml),
-    hasThinMark(figures) && note(THIN_NOTE),
+    hasThinMark(figures) && htmlNote(THIN_NOTE),
     plots.slowest.length > 0 && tableHtml(slowestTable(plots)),
   ];
   return htmlPage('tailspan latency report', body.filter(Boolean).join('\n'));
 }
 
-function note(text: string): string {
-  return `<p class="note">${escapeHtml(text)}</p>`;
-}
-
 function tableHtml({ title, columns, rows, notes }: Table): string {
-  return `<h2>${escapeHtml(title)}</h2>${htmlTable(columns, rows)}${notes.map(note).join('')}`;
+  return `<h2>${escapeHtml(title)}</h2>${htmlTable(columns, rows)}${notes.map(htmlNote).join('')}`;
 }
 
 /** Ticks fall on round milliseconds, which stay round in seconds but not in minutes. */
@@ -69,7 +65,6 @@ function timeAxis(label: string): Axis {
 }
 
 function cdfChart(groups: Plotted[], figure: Figure): Chart {
-  const quantiles = Object.keys(QUANTILES) as Quantile[];
   return {
     title: `${FIGURE_NAMES[figure]}: distribution`,
     note: 'The dots mark p50, p95 and p99.',
@@ -81,11 +76,11 @@ function cdfChart(groups: Plotted[], figure: Figure): Chart {
       ticks: [0, 0.25, 0.5, 0.75, 1],
       format: (y) => `${y * 100}%`,
     },
-    guides: quantiles.slice(0, 2).map((quantile) => ({ y: QUANTILES[quantile], label: quantile })),
+    guides: PERCENTILES.slice(0, 2).map((quantile) => ({ y: QUANTILES[quantile], label: quantile })),
     series: groups.map(({ key, cdfs, measures }) => ({
       name: keyName(key),
       points: steps(cdfs[figure] ?? []),
-      marks: quantiles.flatMap((quantile) => {
+      marks: PERCENTILES.flatMap((quantile) => {
         const ms = measures[figure]?.[quantile] ?? null;
         return ms === null
           ? []

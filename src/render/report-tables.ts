@@ -1,11 +1,11 @@
 // A report's tables as cells, so that the terminal and the page say the same.
-import { type Figure, type Group, keyName, worstFirst } from '../analysis/groups.ts';
+import { type Figure, type Group, keyName } from '../analysis/groups.ts';
 import type { Report } from '../analysis/report.ts';
-import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
+import { ENOUGH_SAMPLES, PERCENTILES, type Summary } from '../analysis/statistics.ts';
 import { PHASE_NAMES, PHASES } from '../analysis/wait.ts';
 import { formatDuration } from '../core/format.ts';
 import type { Quantile } from '../core/settings.ts';
-import type { Column } from './table.ts';
+import { type Column, left, right } from './table.ts';
 
 export interface Table {
   title: string;
@@ -53,10 +53,9 @@ export function figureTables(report: Report): Table[] {
     summaryTable(
       FIGURE_NAMES[figure],
       keyTitle,
-      worstFirst(saysSomething(groups, figure) ? groups : [], figure).map((group) => [
-        keyName(group.key),
-        group.measures[figure],
-      ]),
+      saysSomething(groups, figure)
+        ? groups.map(({ key, measures }) => [keyName(key), measures[figure]])
+        : [],
     ),
   );
   const stageTable = (title: string, field: 'total' | 'perTask'): Table | null =>
@@ -109,12 +108,15 @@ function saysSomething(groups: Group[], figure: Figure): boolean {
   });
 }
 
+/** Worst first, by its own p95. */
 function summaryTable(
   title: string,
   keyTitle: string,
   named: [string, Summary | null | undefined][],
 ): Table | null {
-  const rows = named.flatMap(([name, summary]) => (summary ? [[name, ...summaryCells(summary)]] : []));
+  const rows = named
+    .toSorted(([, a], [, b]) => (b?.p95 ?? 0) - (a?.p95 ?? 0))
+    .flatMap(([name, summary]) => (summary ? [[name, ...summaryCells(summary)]] : []));
   const columns = [left(keyTitle), ...right('n', 'avg', 'p50', 'p95', 'p99', 'max', 'p99:p50', 'CV')];
   return tableOf(title, columns, rows);
 }
@@ -132,7 +134,7 @@ function summaryCells(summary: Summary): string[] {
   return [
     String(n),
     formatDuration(avg),
-    ...(['p50', 'p95', 'p99'] as const).map((quantile) => formatDuration(summary[quantile]) + mark(quantile)),
+    ...PERCENTILES.map((quantile) => formatDuration(summary[quantile]) + mark(quantile)),
     formatDuration(max),
     ratio === null ? '-' : ratio.toFixed(ratio < 100 ? 2 : 0) + mark('p99'),
     cv === null ? '-' : `${Math.round(cv * 100)}%`,
@@ -163,12 +165,4 @@ export function tableOf(
 
 function moreRows(count: number): string {
   return `and ${count} more, which --json lists`;
-}
-
-export function left(title: string): Column {
-  return { title, align: 'left' };
-}
-
-export function right(...titles: string[]): Column[] {
-  return titles.map((title) => ({ title }));
 }

@@ -2,7 +2,7 @@ import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import { printable } from '../core/text.ts';
 
-export const TERMINAL_WIDTH = 100;
+const TERMINAL_WIDTH = 100;
 const GUTTER = '  ';
 const MIN_TEXT_WIDTH = 8;
 
@@ -10,6 +10,14 @@ export interface Column {
   title: string;
   /** Numbers go right, the default. Only `left` columns are shortened to make a table fit. */
   align?: 'left' | 'right';
+}
+
+export function left(title: string): Column {
+  return { title, align: 'left' };
+}
+
+export function right(...titles: string[]): Column[] {
+  return titles.map((title) => ({ title }));
 }
 
 /** An aligned table without a final newline. Cells may hold any text. */

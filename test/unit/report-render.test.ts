@@ -6,7 +6,7 @@ import { startProgress } from '../../src/render/progress.ts';
 import { renderReportPage } from '../../src/render/report-page.ts';
 import { renderReport } from '../../src/render/report-text.ts';
 import { renderTable } from '../../src/render/table.ts';
-import { requests } from '../support/log-lines.ts';
+import { atMs, requests } from '../support/log-lines.ts';
 
 const NAMES = ['模型'.repeat(100), 'x'.repeat(250), '👩‍👩‍👧'.repeat(30), '\x1b[2J\n\u202e<img src=x>"'];
 const lines = requests(400, (index) => ({
@@ -114,4 +114,18 @@ test('the tail against concurrency pools thin levels and drops no request', () =
     [1, 100],
     [10, 1200],
   ]);
+});
+
+test('the stages of each task are ranked by their own p95', () => {
+  const stage = (name, totalMs) => ({
+    type: 'stage',
+    at: atMs(0),
+    stage: name,
+    totalMs,
+    task: 't',
+    app: null,
+    budget: 'default',
+  });
+  const text = renderReport(buildReport([stage('once', 300), stage('twice', 200), stage('twice', 200)]));
+  expect(text.match(/^(once|twice)/gm)).toEqual(['once', 'twice', 'twice', 'once']);
 });
