@@ -1,13 +1,12 @@
 // A saved percentile has a known rank in its sample. So its `n` is enough to test, exactly and whatever the
 // distribution, whether more of today's samples lie above it than chance allows.
-import { MEASURES, type Measure, QUANTILES, type Quantile } from '../core/settings.ts';
+import { MEASURES, type Measure, PERCENTILES, QUANTILES, type Quantile } from '../core/settings.ts';
 import type { Grouping, GroupKey, Key, Tally } from './groups.ts';
 import { fisherTail } from './significance.ts';
 import {
   countUpTo,
   ENOUGH_SAMPLES,
   type Method,
-  PERCENTILES,
   percentile,
   positionOf,
   type Summary,

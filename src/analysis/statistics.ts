@@ -15,9 +15,6 @@ export interface Summary {
   cv: number | null;
 }
 
-/** The percentiles of a summary, lowest first. */
-export const PERCENTILES = Object.keys(QUANTILES) as Quantile[];
-
 /** With fewer samples than this, a percentile is little more than the largest of them. */
 export const ENOUGH_SAMPLES: Record<Quantile, number> = { p50: 5, p95: 20, p99: 100 };
 

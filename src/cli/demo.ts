@@ -10,6 +10,7 @@ import { renderReport } from '../render/report-text.ts';
 import { DEMO_BUDGETS, startDemoTraffic } from '../sim/demo-traffic.ts';
 import { startSimProvider } from '../sim/provider.ts';
 import { printBanner, stopSignal, surviveFaults } from './lifecycle.ts';
+import { print } from './output.ts';
 
 /** The closing report covers at least this many of the latest lines, and at most twice as many. */
 const REPORTED_LINES = 20_000;
@@ -58,6 +59,6 @@ export async function demo(
   await app.stop(1000);
   await provider.close();
   const report = renderReport(buildReport(lines, { budgets: DEMO_BUDGETS, taskIdleMs: TASK_IDLE_MS }));
-  await new Promise((resolve) => process.stdout.write(`\n${report.trimEnd()}\n`, resolve));
+  await print(`\n${report.trimEnd()}\n`);
   process.exit(EXIT.ok);
 }

@@ -1,3 +1,4 @@
+import { isatty } from 'node:tty';
 import { type App, startApp } from '../app/app.ts';
 import { type Flags, loadSettings } from '../config/load.ts';
 import { EXIT, UserError } from '../core/errors.ts';
@@ -11,7 +12,12 @@ export async function serve(options: Flags & { quiet?: boolean }): Promise<never
   const terminal = { requests: options.quiet ? null : process.stdout, notices: process.stderr };
   const app = await startApp(settings, { terminal });
   surviveFaults(app);
-  process.on('SIGHUP', () => reload(app, options, settings));
+  const atTerminal = isatty(process.stderr.fd);
+  process.on('SIGHUP', () => {
+    // Closing the terminal sends the same signal, and must not leave a proxy behind.
+    if (atTerminal && !isatty(process.stderr.fd)) process.emit('SIGTERM');
+    else reload(app, options, settings);
+  });
   printBanner('the proxy is running.', app, settings);
 
   await stopped;

@@ -1,6 +1,8 @@
 // What a sweep's result says, as tables and sentences that the terminal and the page both show.
-import { ENOUGH_SAMPLES, PERCENTILES, type Summary } from '../analysis/statistics.ts';
+
+import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
 import { formatDuration } from '../core/format.ts';
+import { PERCENTILES } from '../core/settings.ts';
 import type { Cell, ChainResult } from '../load/cell.ts';
 import type { Play, SloResult } from '../load/playbook.ts';
 import type { SweepResult } from '../load/sweeper.ts';

@@ -1,6 +1,5 @@
 // Values that are each fine alone, but cannot all be meant.
-import { type Address, DEFAULT_SETTINGS, MEASURES } from '../core/settings.ts';
-import { QUANTILE_KEYS } from './entries.ts';
+import { type Address, DEFAULT_SETTINGS, MEASURES, PERCENTILES } from '../core/settings.ts';
 import { formatPath, type Path, type Problem } from './problem.ts';
 import type { BudgetEntry, ConfigFile } from './schema.ts';
 
@@ -82,7 +81,7 @@ function* stageConflicts(entry: BudgetEntry, budget: Path): Generator<Problem> {
       'a stage is reported after it ends and cannot stall, so expected an objective, such as p95: { total: 300ms }';
     yield { path: [...budget, 'stall'], text };
   }
-  for (const quantile of QUANTILE_KEYS) {
+  for (const quantile of PERCENTILES) {
     for (const measure of MEASURES) {
       if (measure === 'total' || entry[quantile]?.[measure] === undefined) continue;
       yield {

@@ -1,4 +1,5 @@
 // From the file's lists to the settings' upstreams and budgets.
+
 import { DEFAULT_BUDGET } from '../core/budget.ts';
 import { UserError } from '../core/errors.ts';
 import {
@@ -6,13 +7,10 @@ import {
   DEFAULT_UPSTREAM,
   MEASURES,
   type Objective,
-  QUANTILES,
-  type Quantile,
+  PERCENTILES,
   type Upstream,
 } from '../core/settings.ts';
 import type { BudgetEntry, ConfigFile, UpstreamEntry } from './schema.ts';
-
-export const QUANTILE_KEYS = Object.keys(QUANTILES) as Quantile[];
 
 /** `defaultUrl` comes from `--upstream`, and takes the place of the entry that has no prefix. */
 export function upstreamsOf(config: ConfigFile, defaultUrl: string | undefined): Upstream[] {
@@ -95,7 +93,7 @@ function budgetOf(entry: BudgetEntry & { name: string }): Budget {
       action: stall.action,
     }),
     objectives: MEASURES.flatMap((measure) =>
-      QUANTILE_KEYS.flatMap((quantile): Objective[] => {
+      PERCENTILES.flatMap((quantile): Objective[] => {
         const limitMs = entry[quantile]?.[measure];
         return limitMs === undefined ? [] : [{ measure, quantile, limitMs }];
       }),

@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
+import { encodingOf } from '../core/encoding.ts';
 import { UserError } from '../core/errors.ts';
 import { errorCode, printable } from '../core/text.ts';
 
@@ -26,10 +27,4 @@ export function readText(file: string): string {
   if (text.includes('\0')) throw refusal('it is not UTF-8 or UTF-16 text');
   // Text copied from a web page is indented with no-break spaces.
   return text.replace(/\r{0,2}\n|\r/g, '\n').replace(/[\u00a0\u202f]/g, ' ');
-}
-
-/** Without a BOM, UTF-16 shows in the zero byte of its first character, which in YAML is ASCII. */
-function encodingOf([first, second]: Buffer): string {
-  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
-  return (first === 0xff && second === 0xfe) || second === 0 ? 'utf-16le' : 'utf-8';
 }

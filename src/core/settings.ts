@@ -5,6 +5,7 @@ export type Measure = (typeof MEASURES)[number];
 
 export const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 } as const;
 export type Quantile = keyof typeof QUANTILES;
+export const PERCENTILES: readonly Quantile[] = ['p50', 'p95', 'p99'];
 
 export interface Address {
   host: string;

@@ -1,6 +1,8 @@
 // Reads `--prompts`: a prompt a line, JSON Lines, or one JSON array.
+
 import { readFile, stat } from 'node:fs/promises';
 import { z } from 'zod';
+import { encodingOf } from '../core/encoding.ts';
 import { UserError } from '../core/errors.ts';
 import { errorCode, printable } from '../core/text.ts';
 import type { Prompt } from './prompts.ts';
@@ -34,7 +36,7 @@ export async function readPromptFile(path: string): Promise<Prompt[]> {
 }
 
 function decode(bytes: Buffer): string {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
+  const encoding = encodingOf(bytes);
   if (encoding === 'utf-8' && bytes.includes(0)) {
     throw new UserError('it holds a NUL byte, so it is not plain text; save it as UTF-8');
   }

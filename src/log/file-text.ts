@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
+import { encodingOf } from '../core/encoding.ts';
 
 const CHUNK_BYTES = 64 * 1024;
 
@@ -39,11 +40,10 @@ async function* unpacked(
   yield* isGzip ? pipeline(whole(), createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : whole();
 }
 
-function decoderFor([first, second]: Buffer): (bytes: Buffer) => string {
-  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  if (littleEndian || bigEndian) {
-    const decoder = new TextDecoder(littleEndian ? 'utf-16le' : 'utf-16be');
+function decoderFor(start: Buffer): (bytes: Buffer) => string {
+  const encoding = encodingOf(start);
+  if (encoding !== 'utf-8') {
+    const decoder = new TextDecoder(encoding);
     return (bytes) => decoder.decode(bytes, { stream: true });
   }
   const decoder = new StringDecoder('utf8');

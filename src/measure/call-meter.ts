@@ -200,6 +200,7 @@ export class CallMeter implements Call, Progress {
     backlog.drain();
     const totalMs = now - this.#receivedAt;
     this.#status = status;
+    const hung = this.stalledNow.includes('gap');
     this.stalledNow = NOT_STALLED;
     this.notePause(ticker.lagAt(now));
     ended(this);
@@ -211,7 +212,7 @@ export class CallMeter implements Call, Progress {
       const unsent = timeline.blockedSinceMs !== null;
       const { timed } = this;
       const verdict = judge({ ending, error, status, reply, timed, unsent });
-      if (timed && !reply.finished) timeline.endSilence(totalMs);
+      if (timed && (hung || !reply.finished)) timeline.endSilence(totalMs);
       if (verdict.outcome === 'ok') this.#task.replied(reply, now);
       const flushMs = ending === 'delivered' ? totalMs : this.#lastChunkAt - this.#receivedAt;
       const record = recordOf(this.#findings(totalMs), verdict.outcome, roundTenth(totalMs));
@@ -249,7 +250,7 @@ export class CallMeter implements Call, Progress {
   /** Flags the ceilings that this request had passed at `settledAt`. */
   watch(settledAt: number): void {
     if (this.api === 'other') return;
-    const more = !this.#upstreamEnded && !this.#reply.sawTerminal;
+    const more = !this.#upstreamEnded && !this.#reply.sawTerminal && this.#reply.errorCode === null;
     const tokens = more && (this.#replyReader?.timed ?? this.#asked.stream);
     const expected = { more, tokens, reasoning: this.#asked.reasoning, text: !this.#reply.sawAudio };
     const rules = this.budget.stall;

@@ -1,5 +1,6 @@
 // One proxied request, from its arrival to its record: admit, forward, relay, finish.
-import type { IncomingMessage, ServerResponse } from 'node:http';
+
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
 import type { StallKind } from '../core/record.ts';
@@ -12,16 +13,18 @@ import type { Meter } from '../measure/meter.ts';
 import type { Ending } from '../measure/outcome.ts';
 import type { Applicant } from '../queue/slots.ts';
 import type { Connection } from '../upstream/connections.ts';
+import { outlastUpload } from './client-socket.ts';
 import { forwardable, headerValue, NOT_FOR_UPSTREAM, without } from './headers.ts';
 import { busy, SHUTTING_DOWN, stalled, unreachable } from './refusals.ts';
 import { Relay, type RelayOwner } from './relay.ts';
 import type { Route } from './routes.ts';
-import { type Body, startUpload } from './upload.ts';
+import { type Allowance, type Body, startUpload } from './upload.ts';
 import { joinSockets } from './websocket.ts';
 
 export interface ExchangeContext {
   clock: Clock;
   meter: Meter;
+  readAhead: Allowance;
   onFinished(exchange: Exchange): void;
 }
 
@@ -66,16 +69,20 @@ export class Exchange implements Applicant, RelayOwner {
       onAbort: (kind) => this.#abort(kind),
     });
     // A pipelined request has no socket of its own yet, and would never hear that the client left.
-    (response.socket === null ? request.socket : response).on('close', this.#onClientClosed);
+    (response.socket === null ? request.socket.setMaxListeners(0) : response).on(
+      'close',
+      this.#onClientClosed,
+    );
+    if (!response.shouldKeepAlive) outlastUpload(request, context.clock);
   }
 
   forward(route: Route): void {
     const { request } = this.#arrival;
     const askForUsage =
       route.upstream.requestUsage && mayAskForUsage(this.#dialect) && !request.headers['content-encoding'];
-    startUpload(request, this.#call, askForUsage, (body) => {
-      if (this.#finished) return;
+    startUpload(request, this.#call, { askForUsage, allowance: this.#context.readAhead }, (body) => {
       this.#body = body;
+      if (this.#finished) return this.#dropBody();
       // Listing models or holding a WebSocket open must not wait behind generations, or starve them.
       if (request.method === 'POST') route.load.slots.apply(this);
       else this.onAdmitted(0);
@@ -86,7 +93,7 @@ export class Exchange implements Applicant, RelayOwner {
   refuse(error: ProxyError, ending: Ending = 'rejected', extraHeaders: Record<string, string> = {}): void {
     const { headers, body } = errorReply(this.#dialect, this.#upstreamPath, error);
     this.#arrival.response
-      .writeHead(error.status, {
+      .writeHead(error.status, STATUS_CODES[error.status], {
         ...headers,
         ...extraHeaders,
         'content-length': Buffer.byteLength(body),
@@ -144,13 +151,17 @@ export class Exchange implements Applicant, RelayOwner {
     this.#arrival.route?.load.slots.leave(this);
   }
 
+  upstreamWasReset(): boolean {
+    return this.#connection?.wasReset ?? false;
+  }
+
   onDelivered(): void {
     this.#finish('delivered');
   }
 
   onUpstreamFailed(code: string): void {
     if (this.#relay?.started) {
-      this.#relay.breakOff();
+      this.#relay.endWith(null);
       this.#finish('broken', code);
     } else {
       this.refuse(unreachable(this.#call.upstream ?? '', code), 'unreachable');
@@ -164,7 +175,7 @@ export class Exchange implements Applicant, RelayOwner {
 
   #abort(kind: StallKind): void {
     // A client that reads nothing would not read an error either.
-    if (kind === 'client') this.#arrival.request.socket.destroy();
+    if (kind === 'client') this.#arrival.response.destroy();
     this.#interrupt(stalled(kind, this.#call.budget.name), 'aborted');
   }
 
@@ -180,6 +191,11 @@ export class Exchange implements Applicant, RelayOwner {
 
   readonly #onClientClosed = (): void => this.#finish(this.#tunnelled ? 'delivered' : 'client_closed');
 
+  #dropBody(): void {
+    const content = this.#body?.content;
+    if (content && !Buffer.isBuffer(content)) content.destroy();
+  }
+
   /** Every way out comes here, and only the first counts. */
   #finish(ending: Ending, error: string | null = null, status?: number): void {
     if (this.#finished) return;
@@ -188,8 +204,7 @@ export class Exchange implements Applicant, RelayOwner {
     request.socket.off('close', this.#onClientClosed);
     this.#relay?.stop();
     this.#connection?.destroy();
-    const content = this.#body?.content;
-    if (content && !Buffer.isBuffer(content)) content.destroy();
+    this.#dropBody();
     if (route !== undefined) {
       route.load.open--;
       const waitedMs = route.load.slots.leave(this);

@@ -21,7 +21,7 @@ export const NOT_FOR_UPSTREAM: ReadonlySet<string> = new Set([
   'x-tailspan-task',
 ]);
 
-export const NOT_FOR_CLIENT: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'x-tailspan-id']);
+const NOT_FOR_CLIENT: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'x-tailspan-id']);
 
 /** Leaves out the `dropped` names, and those that the message's own `Connection` header lists. */
 export function forwardable(
@@ -43,9 +43,14 @@ export function without(headers: readonly string[], ...names: string[]): string[
   return forwardable(headers, new Set(names));
 }
 
-/** undici's raw headers as text. Latin-1 gives each byte back unchanged when it is written. */
-export function rawToText(raw: unknown): string[] {
-  return Array.isArray(raw) ? raw.map((part: Buffer | string) => part.toString('latin1')) : [];
+/** An upstream's headers as the client gets them. Latin-1 gives each byte back unchanged when it is written. */
+export function replyHeaders(raw: unknown, parsed: ParsedHeaders): string[] {
+  const texts = Array.isArray(raw) ? raw.map((part: Buffer | string) => part.toString('latin1')) : [];
+  const headers = forwardable(texts, NOT_FOR_CLIENT, headerValue(parsed, 'connection'));
+  const length = headerValue(parsed, 'content-length');
+  if (length === undefined || parsed['content-disposition'] === undefined) return headers;
+  // Node re-encodes a Content-Disposition that comes after the length, which mangles a file name.
+  return [...without(headers, 'content-length'), 'Content-Length', length];
 }
 
 export type ParsedHeaders = Record<string, string | string[] | undefined>;

@@ -6,27 +6,17 @@ import type { Clock } from '../core/clock.ts';
 import { UsageChunkFilter } from '../decode/usage-request.ts';
 import type { CallMeter } from '../measure/call-meter.ts';
 import { failureCode, type ReplyHandler } from '../upstream/connections.ts';
-import {
-  forwardable,
-  headerValue,
-  NOT_FOR_CLIENT,
-  type ParsedHeaders,
-  rawToText,
-  without,
-} from './headers.ts';
+import { breakOff, framed, limitLinger, NOTHING } from './client-socket.ts';
+import { headerValue, type ParsedHeaders, replyHeaders, without } from './headers.ts';
 
-/** How long a client that is not reading may keep the socket of a reply that we have ended. */
-const LINGER_MS = 30_000;
 const STREAM_TYPE = /event-?stream|ndjson|stream\+json/i;
 const MAX_COPIED_BYTES = 4000;
-const CR = 0x0d;
-const LF = 0x0a;
-const NOTHING = Buffer.alloc(0);
 
 export interface RelayOwner {
   /** The upstream has sent its whole reply. */
   onUpstreamDone(server: string | undefined): void;
   onUpstreamFailed(code: string): void;
+  upstreamWasReset(): boolean;
   /** The reply's last byte is with the client's socket. */
   onDelivered(): void;
   onUpgraded(headers: string[], upstream: Duplex): void;
@@ -55,6 +45,7 @@ export class Relay implements ReplyHandler {
   /** Bytes still to come of a reply whose length is declared. */
   #remaining: number | null = null;
   #server: string | undefined;
+  #endsByClosing = false;
   #complete = false;
   #failure: string | null = null;
   #blocked = false;
@@ -93,12 +84,7 @@ export class Relay implements ReplyHandler {
     socket: Duplex,
   ): void {
     this.#call.replyStart(status, () => undefined, this.#clock.now());
-    const headers = forwardable(
-      rawToText(controller.rawHeaders),
-      NOT_FOR_CLIENT,
-      headerValue(parsed, 'connection'),
-    );
-    this.#owner.onUpgraded(headers, socket);
+    this.#owner.onUpgraded(replyHeaders(controller.rawHeaders, parsed), socket);
   }
 
   onResponseStart(
@@ -111,12 +97,13 @@ export class Relay implements ReplyHandler {
     this.#scheduleFlush();
     const header = (name: string): string | undefined => headerValue(parsed, name);
     const isStream = STREAM_TYPE.test(header('content-type') ?? '');
-    let headers = forwardable(rawToText(controller.rawHeaders), NOT_FOR_CLIENT, header('connection'));
+    let headers = replyHeaders(controller.rawHeaders, parsed);
     const length = status === 204 || status === 304 ? '0' : header('content-length');
     if (this.#hideUsage && isStream && status < 300 && !header('content-encoding')) {
       this.#filter = new UsageChunkFilter();
       headers = without(headers, 'content-length');
     }
+    this.#endsByClosing = length === undefined && !header('transfer-encoding');
     this.#server = header('server');
     this.#remaining = length === undefined ? null : Number(length);
     this.#call.replyStart(status, header, this.#arrivedAt);
@@ -139,7 +126,9 @@ export class Relay implements ReplyHandler {
 
   onResponseEnd(_controller: Dispatcher.DispatchController, trailers: ParsedHeaders): void {
     this.#scheduleFlush();
-    this.#complete = true;
+    // undici takes a reset for the end of a body that has no framing.
+    if (this.#endsByClosing && this.#owner.upstreamWasReset()) this.#failure = 'ECONNRESET';
+    else this.#complete = true;
     if (Object.keys(trailers).length > 0) this.#response.addTrailers(trailers);
   }
 
@@ -157,28 +146,10 @@ export class Relay implements ReplyHandler {
 
   /** Ends the reply with `errorEvent`, or breaks it off where none can be added. */
   endWith(errorEvent: Buffer | null): void {
-    if (errorEvent === null || this.#remaining !== null || this.#response.writableEnded) {
-      this.breakOff();
-      return;
-    }
-    const cancel = this.#clock.after(LINGER_MS, () => this.#response.destroy());
-    this.#response.once('close', cancel).end(errorEvent);
-  }
-
-  /** Delivers what has come, then closes the connection so that the client sees a broken reply. */
-  breakOff(): void {
-    const { socket, chunkedEncoding } = this.#response;
-    if (socket === null || socket.destroyed) {
-      this.#response.destroy();
-      return;
-    }
-    socket.once(
-      'close',
-      this.#clock.after(LINGER_MS, () => socket.destroy()),
-    );
-    // Where closing is what marks a body's end, as in HTTP/1.0, only a reset tells a cut from an end.
-    if (chunkedEncoding || this.#remaining !== null) socket.destroySoon();
-    else socket.write(NOTHING, () => socket.destroyed || socket.resetAndDestroy());
+    const hasLength = this.#remaining !== null;
+    if (errorEvent === null || hasLength || this.#response.writableEnded)
+      breakOff(this.#response, hasLength, this.#clock);
+    else limitLinger(this.#response.end(errorEvent), this.#clock);
   }
 
   #scheduleFlush(): void {
@@ -251,15 +222,4 @@ export class Relay implements ReplyHandler {
     this.#call.clientResumed();
     this.#owner.onDelivered();
   };
-}
-
-/** One HTTP chunk as a single buffer. `response.write` makes four writes of it, which doubles the cost in Node. */
-function framed(chunk: Buffer): Buffer {
-  const size = `${chunk.length.toString(16)}\r\n`;
-  const frame = Buffer.allocUnsafe(size.length + chunk.length + 2);
-  for (let index = 0; index < size.length; index++) frame[index] = size.charCodeAt(index);
-  frame.set(chunk, size.length);
-  frame[frame.length - 2] = CR;
-  frame[frame.length - 1] = LF;
-  return frame;
 }

@@ -5,6 +5,7 @@ import {
   type Server,
   type ServerResponse,
 } from 'node:http';
+import { Server as NetServer } from 'node:net';
 import type { Clock } from '../core/clock.ts';
 import { Roster } from '../core/roster.ts';
 import type { Meter } from '../measure/meter.ts';
@@ -12,6 +13,7 @@ import { MAX_HEADER_BYTES } from '../upstream/connections.ts';
 import { Exchange, type ExchangeContext } from './exchange.ts';
 import { BAD_TARGET, NO_UPSTREAM, NO_WEBSOCKET, OVERLOADED } from './refusals.ts';
 import { isSafePath, isUnder, type Routes } from './routes.ts';
+import { QUEUED_UPLOAD_BYTES } from './upload.ts';
 import { ProxiedRequest, responseOn } from './websocket.ts';
 
 export const MAX_OPEN_REQUESTS = 10_000;
@@ -40,6 +42,7 @@ export class ProxyServer {
     this.#options = options;
     this.#context = {
       ...options,
+      readAhead: { bytes: QUEUED_UPLOAD_BYTES },
       onFinished: (exchange) => {
         this.#open.delete(exchange);
         if (this.#open.size === 0) this.#onDrained?.();
@@ -74,7 +77,8 @@ export class ProxyServer {
 
   /** Takes no new connections and lets open requests finish. After `limitMs` it ends those that are left. */
   async drain(limitMs: number): Promise<void> {
-    this.server.close();
+    // The HTTP server's own close would cut a reply that has been ended but not yet read.
+    NetServer.prototype.close.call(this.server);
     await new Promise<void>((resolve) => {
       const cancel = this.#options.clock.after(limitMs, () => {
         // Newest first, so that no queued request is sent in place of one that was just ended.
@@ -88,7 +92,7 @@ export class ProxyServer {
     });
     // Lets the last error replies reach their sockets.
     await new Promise(setImmediate);
-    this.server.closeAllConnections();
+    this.server.close().closeAllConnections();
   }
 
   #accept(request: IncomingMessage, response: ServerResponse, websocket: boolean): void {
@@ -100,7 +104,7 @@ export class ProxyServer {
     const safe = request.method !== 'CONNECT' && isSafePath(written);
     // A target that is a whole URL can hold a password, so it is not kept.
     const path = written.startsWith('/') ? written : '';
-    // A connection that was busy when the drain began serves this last request, and is then closed.
+    // During a drain, a connection that is still open serves this last request, and is then closed.
     if (this.#onDrained !== null) response.shouldKeepAlive = false;
     if (safe && isUnder(path, '/_tailspan')) {
       ownRoutes(request, response);

@@ -3,12 +3,21 @@ import { Readable } from 'node:stream';
 import { UsageRequest } from '../decode/usage-request.ts';
 import type { CallMeter } from '../measure/call-meter.ts';
 
-/** How far we read ahead of the upstream. It lets most queued requests be described, and their clients' leaving seen. */
+/** How far we read ahead of an upstream that is taking the body. */
 const READ_AHEAD_BYTES = 256 * 1024;
 /** Node would read two megabytes from one socket before it turns to the next, and other streams would wait. */
 const BYTES_PER_TURN = 256 * 1024;
-/** The largest body that we hold in order to ask for usage. A larger one goes on as it is. */
+/** The largest body that we hold, to ask for usage or while it is queued. A larger one goes on as it is. */
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
+
+/**
+ * What all queued uploads together may hold beyond their read-ahead. Until its body has been read, a queued request
+ * has no model or budget, and we cannot see its client leave.
+ */
+export interface Allowance {
+  bytes: number;
+}
+export const QUEUED_UPLOAD_BYTES = 256 * 1024 * 1024;
 
 export interface Body {
   content: Buffer | Readable | null;
@@ -24,7 +33,7 @@ export interface Body {
 export function startUpload(
   request: IncomingMessage,
   call: CallMeter,
-  askForUsage: boolean,
+  { askForUsage, allowance }: { askForUsage: boolean; allowance: Allowance },
   ready: (body: Body) => void,
 ): void {
   const chunked = request.headers['transfer-encoding'] !== undefined;
@@ -41,6 +50,7 @@ export function startUpload(
   let stream: Readable | null = null;
   let upstreamFull = false;
   let thisTurn = 0;
+  let borrowed = 0;
 
   const flow = (): void =>
     void (upstreamFull || thisTurn >= BYTES_PER_TURN ? request.pause() : request.resume());
@@ -53,6 +63,14 @@ export function startUpload(
     flow();
   };
 
+  const borrow = (bytes: number): boolean => {
+    const queued = stream?.readableFlowing === null;
+    if (!queued || received > MAX_HELD_BYTES || bytes > allowance.bytes) return false;
+    allowance.bytes -= bytes;
+    borrowed += bytes;
+    return true;
+  };
+
   const onData = (chunk: Buffer): void => {
     received += chunk.length;
     thisTurn += chunk.length;
@@ -61,7 +79,7 @@ export function startUpload(
       flow();
     }
     if (stream !== null) {
-      upstreamFull = !stream.destroyed && !stream.push(chunk);
+      upstreamFull = !stream.destroyed && !stream.push(chunk) && !borrow(chunk.length);
       flow();
       call.requestData(chunk);
       return;
@@ -73,7 +91,9 @@ export function startUpload(
     } else if (received === length) {
       onEnd();
     } else {
-      stream = streamOf(held, onWanted);
+      stream = streamOf(held, onWanted).once('close', () => {
+        allowance.bytes += borrowed;
+      });
       held = [];
       usage = null;
       ready({ content: stream, askedForUsage: false });

@@ -1,9 +1,8 @@
 import { type Figure, type Group, keyName } from '../analysis/groups.ts';
 import { type GroupPlot, MAX_PLOTTED_GROUPS, type Plots } from '../analysis/plots.ts';
 import type { Report } from '../analysis/report.ts';
-import { PERCENTILES } from '../analysis/statistics.ts';
 import { formatDuration } from '../core/format.ts';
-import { QUANTILES } from '../core/settings.ts';
+import { PERCENTILES, QUANTILES } from '../core/settings.ts';
 import { type Axis, type Chart, type Point, renderChart, type Series } from './chart.ts';
 import { gateTables } from './gate-tables.ts';
 import { escapeHtml, htmlNote, htmlPage, htmlTable } from './html.ts';

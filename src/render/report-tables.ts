@@ -1,10 +1,12 @@
 // A report's tables as cells, so that the terminal and the page say the same.
+
 import { type Figure, type Group, keyName } from '../analysis/groups.ts';
 import type { Report } from '../analysis/report.ts';
-import { ENOUGH_SAMPLES, PERCENTILES, type Summary } from '../analysis/statistics.ts';
+import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
 import { PHASE_NAMES, PHASES } from '../analysis/wait.ts';
 import { formatDuration } from '../core/format.ts';
 import type { Quantile } from '../core/settings.ts';
+import { PERCENTILES } from '../core/settings.ts';
 import { type Column, left, right } from './table.ts';
 
 export interface Table {

@@ -3,10 +3,7 @@ import { formatDuration } from '../core/format.ts';
 import type { RequestRecord, StallKind, StallRecord } from '../core/record.ts';
 import type { Call, Losses, Sink } from '../core/sink.ts';
 import { printable } from '../core/text.ts';
-
-const BATCH_MS = 50;
-/** What may wait for a reader that has stopped. */
-const MAX_UNREAD_BYTES = 1e6;
+import { LineWriter, type StandardStream } from './line-writer.ts';
 
 const STALL_PHRASES: Record<StallKind, string> = {
   first_token: 'no first token',
@@ -16,48 +13,11 @@ const STALL_PHRASES: Record<StallKind, string> = {
   client: 'the client is not reading',
 };
 
-/** Writes lines to stdout or stderr in batches. A closed or unread stream loses lines and holds nothing up. */
-export class LineWriter {
-  readonly #stream: NodeJS.WriteStream;
-  readonly #clock: Clock;
-  readonly #onDropped: (lines: number) => void;
-  #lines: string[] = [];
-
-  constructor(stream: NodeJS.WriteStream, clock: Clock, onDropped: (lines: number) => void) {
-    this.#stream = stream.on('error', () => {});
-    this.#clock = clock;
-    this.#onDropped = onDropped;
-    // Node writes to a terminal synchronously, so Ctrl-S or a stuck SSH session would stop every stream.
-    // It has no public switch for that.
-    const { _handle: handle } = stream as { _handle?: { setBlocking?(blocking: boolean): void } };
-    if (process.platform !== 'win32') handle?.setBlocking?.(false);
-  }
-
-  write(line: string): void {
-    if (this.#lines.push(line) === 1) this.#clock.after(BATCH_MS, () => void this.flush());
-  }
-
-  /** Settles when the lines so far have been written or dropped. */
-  flush(): Promise<void> {
-    const lines = this.#lines;
-    this.#lines = [];
-    return new Promise((resolve) => {
-      const done = (failed: unknown): void => {
-        if (failed) this.#onDropped(lines.length);
-        resolve();
-      };
-      if (lines.length === 0) resolve();
-      else if (this.#stream.writableLength > MAX_UNREAD_BYTES) done(true);
-      else this.#stream.write(`${lines.join('\n')}\n`, done);
-    });
-  }
-}
-
 export interface TerminalStreams {
   /** Gets a line for each finished request, unless null. */
-  requests: NodeJS.WriteStream | null;
+  requests: StandardStream | null;
   /** Gets stalls and warnings. */
-  notices: NodeJS.WriteStream;
+  notices: StandardStream;
 }
 
 export class TerminalSink implements Sink {
@@ -97,7 +57,7 @@ export class TerminalSink implements Sink {
   }
 }
 
-export function requestLine(record: RequestRecord): string {
+function requestLine(record: RequestRecord): string {
   const { firstTokenMs, inputTokens, outputTokens, tokensPerSecond, stalls, error } = record;
   const parts = [
     `${timeOf(record.at)} ${record.status ?? '---'} ${record.outcome}${error === null ? '' : ` (${error})`}`,

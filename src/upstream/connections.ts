@@ -1,10 +1,12 @@
 // Keep-alive connections to one upstream. undici's own pool cannot say which request paid for a connect,
 // cancel one, or stay constant-time with thousands open, so each request here has an undici Client to itself.
+
 import { type LookupFunction, Socket } from 'node:net';
 import { buildConnector, Client, type Dispatcher } from 'undici';
 import type { Clock } from '../core/clock.ts';
 import { errorCode } from '../core/text.ts';
 import { openTunnel } from './outbound-proxy.ts';
+import { readBeforeFailing, tolerateContinue } from './socket-quirks.ts';
 
 export const MAX_HEADER_BYTES = 128 * 1024;
 export const CONNECT_TIMEOUT = 'CONNECT_TIMEOUT';
@@ -146,12 +148,17 @@ export class Connection {
     });
   }
 
+  get wasReset(): boolean {
+    return errorCode(this.#socket?.errored) === 'ECONNRESET';
+  }
+
   get rested(): boolean {
     return this.#clock.now() - this.#releasedAt >= REST_MS;
   }
 
   send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
     this.#handler = handler;
+    if (this.#socket !== null) tolerateContinue(this.#socket);
     this.#client.dispatch(request, handler);
   }
 
@@ -181,10 +188,12 @@ export class Connection {
         return;
       }
       this.#socket = result.once('close', () => {
-        const byUpstream = result.readableEnded || errorCode(result.errored) === 'ECONNRESET';
+        const byUpstream = result.readableEnded || this.wasReset;
         if (byUpstream && !this.rested) this.#pool.closesHastily = true;
         if (this.#handler === null) this.#pool.forget(this);
       });
+      readBeforeFailing(result);
+      tolerateContinue(result);
       this.#handler?.onConnected(this.#clock.now() - startedAt);
       callback(null, result);
     });

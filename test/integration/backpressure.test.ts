@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { connect, createServer as createRawServer } from 'node:net';
 import { expect, test } from 'vitest';
-import { chat, listenOnLoopback, SSE, send, startProxy, until } from '../support/proxy.ts';
+import { chat, listenOnLoopback, SSE, send, startProxy, startUpstream, until } from '../support/proxy.ts';
 import { startScripted } from '../support/scripted.ts';
 
 const EVENTS = Buffer.from(chat.token('x'.repeat(1000)).repeat(64));
@@ -101,4 +102,51 @@ test('a refusal that comes during an upload reaches the client', async () => {
   await client.done;
   expect([client.status, client.text()]).toEqual([413, 'too large']);
   expect(await proxy.nextRecord()).toMatchObject({ outcome: 'upstream_error', error: '413' });
+});
+
+test('so does one from an upstream that closes without reading the rest', async () => {
+  const refusal = 'HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno';
+  const server = createRawServer((socket) =>
+    socket.once('data', () => socket.write(refusal, () => socket.destroy())),
+  );
+  const proxy = await startProxy((await listenOnLoopback(server)).url);
+  const statuses = [];
+  for (let round = 0; round < 10; round++)
+    statuses.push((await send(proxy.url, { body: Buffer.alloc(2e6) }).done).status);
+  expect(statuses).toEqual(Array(10).fill(413));
+});
+
+test('a client that asked to close can finish its upload before it reads an early reply', async () => {
+  const server = createServer((_request, response) => response.writeHead(401).end());
+  const proxy = await startProxy((await listenOnLoopback(server)).url);
+  const socket = connect({ port: new URL(proxy.url).port, host: '127.0.0.1', allowHalfOpen: true });
+  socket.write(
+    `POST /v1/files HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: ${2e7 + 1}\r\n\r\nx`,
+  );
+  await proxy.nextRecord();
+  socket.end(Buffer.alloc(2e7));
+  await once(socket, 'finish');
+  expect(Buffer.concat(await socket.toArray()).toString()).toMatch(/^HTTP\/1.1 401/);
+});
+
+test('a drain waits for a reply that has ended but is not yet read', async () => {
+  const upstream = await startUpstream();
+  const proxy = await startProxy(upstream.url);
+  const client = send(proxy.url);
+  const { response } = await upstream.next();
+  response.writeHead(200, SSE).flushHeaders();
+  (await until(() => client.response)).pause();
+  const state = async () => (await (await fetch(`${proxy.adminUrl}/api/streams`)).json())[0];
+  // One event at a time, so that the proxy has read everything when the client's buffers fill.
+  for (let seen = await state(); seen.clientBlockedMs === 0; ) {
+    const before = seen.tokensSoFar;
+    response.write(chat.token('x'.repeat(30_000)));
+    while (seen.tokensSoFar === before && seen.clientBlockedMs === 0) seen = await state();
+  }
+  response.end();
+  await state();
+  const stopped = proxy.app.stop(30_000);
+  client.response.resume();
+  expect((await client.done).complete).toBe(true);
+  await stopped;
 });

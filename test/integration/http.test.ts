@@ -77,6 +77,7 @@ test.each([
   ['DELETE', 'HTTP/1.1 204 No Content\r\n\r\n', 204, '', undefined],
   ['GET', 'HTTP/1.1 304 Not Modified\r\nContent-Length: 12\r\n\r\n', 304, '', '12'],
   ['GET', 'HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok', 200, 'ok', '2'],
+  ['POST', 'HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok', 200, 'ok', '2'],
   ['GET', 'HTTP/1.0 200 OK\r\n\r\nto the end', 200, 'to the end', undefined],
 ])('%s answered with %j', async (method, reply, status, text, length) => {
   const proxy = await startProxy((await rawUpstream(reply)).url);
@@ -100,6 +101,24 @@ test.each([
   const client = await send(proxy.url).done;
   expect([client.status, client.complete]).toEqual([status, status === 502]);
   expect((await proxy.nextRecord()).outcome).toBe(outcome);
+});
+
+test('a file name in Content-Disposition keeps its bytes', async () => {
+  const disposition = Buffer.from('Content-Disposition: attachment; filename="é中.txt"').toString('latin1');
+  const upstream = await rawUpstream(`HTTP/1.1 200 OK\r\nContent-Length: 2\r\n${disposition}\r\n\r\nok`);
+  const { url } = await startProxy(upstream.url);
+  expect(await raw(url, 'GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n')).toContain(disposition);
+});
+
+test('a reset of a body that has no framing is no clean end', async () => {
+  const upstream = await listenOnLoopback(
+    createServer((socket) => socket.once('data', () => socket.write('HTTP/1.0 200 OK\r\n\r\n{"half'))),
+  );
+  const proxy = await startProxy(upstream.url);
+  const client = send(proxy.url);
+  await until(() => client.text());
+  for (const socket of upstream.sockets) socket.resetAndDestroy();
+  expect([(await client.done).complete, (await proxy.nextRecord()).outcome]).toEqual([false, 'truncated']);
 });
 
 test('trailers are passed on', async () => {

@@ -83,3 +83,12 @@ test('a reload keeps the count of open requests', async () => {
   await mock.next();
   expect(await depth()).toBe(0);
 });
+
+test('a queued request with a large body is described, and its client is seen to leave', async () => {
+  const { proxy, mock } = await oneSlot();
+  const body = { ...CHAT, model: 'large', messages: [{ role: 'user', content: 'x'.repeat(5e6) }] };
+  const client = send(proxy.url, { body });
+  await until(async () => (await (await fetch(`${proxy.adminUrl}/api/streams?model=large`)).json()).length);
+  client.close();
+  expect([(await proxy.nextRecord()).outcome, mock.calls.length]).toEqual(['client_closed', 1]);
+});

@@ -232,6 +232,7 @@ describe('nothing is flagged', () => {
 
   test.each([
     ['after the terminal event', (stream) => stream.write(chat.token() + chat.end())],
+    ['after an error event', (stream) => stream.write(chat.token() + event({ error: { code: 'x' } }))],
     ['for a plain reply to a streamed request', (stream) => stream.write('{', 'application/json')],
   ])('%s', (_name, act) => {
     const { clock, open } = metered();

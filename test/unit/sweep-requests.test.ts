@@ -73,7 +73,7 @@ describe('a prompts file', () => {
     ['p.txt', '{"prompt":"a"}\n\n{"prompt":', 'line 3 is not valid JSON'],
     ['p.json', '["a", {"question":"b"}]', 'entry 2 holds no prompt; give a string, {"prompt"'],
     ['p', '[\n"a",\n]', 'look for a trailing comma'],
-    ['p.txt', 'a\0', 'it holds a NUL byte'],
+    ['p.txt', 'ab\0', 'it holds a NUL byte'],
     ['p.csv', 'id,prompt\n1,a', 'a table is not read'],
   ])('%s holding %j is refused', async (name, content, message) => {
     await expect(read(name, content)).rejects.toThrow(message);

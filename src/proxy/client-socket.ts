@@ -1,0 +1,59 @@
+// What ServerResponse does not offer, done on the client's socket itself.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Clock } from '../core/clock.ts';
+
+/** How long a client may keep the socket of a reply that we have ended. */
+const LINGER_MS = 30_000;
+const CR = 0x0d;
+const LF = 0x0a;
+export const NOTHING = Buffer.alloc(0);
+
+/** One HTTP chunk as a single buffer. `response.write` makes four writes of it, which doubles the cost in Node. */
+export function framed(chunk: Buffer): Buffer {
+  const size = `${chunk.length.toString(16)}\r\n`;
+  const frame = Buffer.allocUnsafe(size.length + chunk.length + 2);
+  for (let index = 0; index < size.length; index++) frame[index] = size.charCodeAt(index);
+  frame.set(chunk, size.length);
+  frame[frame.length - 2] = CR;
+  frame[frame.length - 1] = LF;
+  return frame;
+}
+
+/** Destroys `stream` unless it closes by itself in time. */
+export function limitLinger(stream: ServerResponse | IncomingMessage['socket'], clock: Clock): void {
+  stream.once(
+    'close',
+    clock.after(LINGER_MS, () => stream.destroy()),
+  );
+}
+
+/** Delivers what has been written, then closes the connection so that the client sees a broken reply. */
+export function breakOff(response: ServerResponse, hasLength: boolean, clock: Clock): void {
+  const { socket } = response;
+  if (socket === null || socket.destroyed) {
+    response.destroy();
+    return;
+  }
+  limitLinger(socket, clock);
+  // Where closing is what marks a body's end, as in HTTP/1.0, only a reset tells a cut from an end.
+  if (response.chunkedEncoding || hasLength) socket.destroySoon();
+  else socket.write(NOTHING, () => socket.destroyed || socket.resetAndDestroy());
+}
+
+/**
+ * After its last reply Node closes a connection at once. A client that is still uploading would get a broken pipe
+ * in place of that reply, so the socket stays open for reading until the upload is over.
+ */
+export function outlastUpload(request: IncomingMessage, clock: Clock): void {
+  const { socket } = request;
+  const close = socket.destroySoon.bind(socket);
+  socket.destroySoon = (): void => {
+    if (request.complete || socket.destroyed) {
+      close();
+      return;
+    }
+    socket.end();
+    request.once('end', close);
+    limitLinger(socket, clock);
+  };
+}

@@ -1,0 +1,31 @@
+// Two cases in which undici would fail a request that curl completes.
+import type { Socket } from 'node:net';
+
+type Done = (error?: Error | null) => void;
+
+/**
+ * A server that refuses an upload may reply and close without reading it. Our next write then fails, which would
+ * destroy the socket with that reply unread. Reporting the failure a turn of the event loop later lets it be read.
+ */
+export function readBeforeFailing(socket: Socket): void {
+  const later =
+    (done: Done): Done =>
+    (error) =>
+      error ? void setImmediate(() => setImmediate(done, error)) : done();
+  const { _write: write, _writev: writev } = socket;
+  socket._write = (chunk, encoding, done) => write.call(socket, chunk, encoding, later(done));
+  socket._writev = (chunks, done) => writev?.call(socket, chunks, later(done));
+}
+
+const CONTINUE = Buffer.from('HTTP/1.1 100');
+const DIGIT_TWO = 0x32;
+
+/** undici refuses a `100 Continue` that it did not ask for, as IIS sends. It skips a 102, so that is what it sees. */
+export function tolerateContinue(socket: Socket): void {
+  socket.prependOnceListener('readable', () => {
+    const start: Buffer | null = socket.read();
+    if (start === null) return;
+    if (CONTINUE.every((byte, index) => start[index] === byte)) start[CONTINUE.length - 1] = DIGIT_TWO;
+    socket.unshift(start);
+  });
+}
