@@ -16,7 +16,7 @@ COPY --from=build /app/dist dist
 RUN ln -s /app/dist/cli/main.js /usr/local/bin/tailspan && install -d -o node -g node /data
 
 # A container's own loopback is out of everyone's reach. Publish these ports on the host's instead.
-# Node 24's larger young heap would nearly double the memory of an open stream.
+# Node 24's larger young heap would add half to the memory of an open stream.
 ENV NODE_ENV=production \
     NODE_OPTIONS=--max-semi-space-size=16 \
     TAILSPAN_LISTEN=0.0.0.0:4080 \

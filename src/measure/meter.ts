@@ -6,7 +6,7 @@ import { type CallContext, CallMeter, type CallStart } from './call-meter.ts';
 import type { Surroundings } from './instruments.ts';
 import { TaskLinker } from './task-linker.ts';
 import { TaskTracker } from './task-tracker.ts';
-import { Ticker } from './ticker.ts';
+import { SHIFTS, Ticker } from './ticker.ts';
 
 const MAX_REASONING_MODELS = 1000;
 
@@ -22,6 +22,8 @@ export class Meter {
   readonly #open: Roster<CallMeter>;
   readonly #instruments: CallContext;
   readonly #reasoningModels = new Set<string>();
+  readonly #shifts = Array.from({ length: SHIFTS }, () => new Roster<CallMeter>());
+  #opened = 0;
   #unrecorded = 0;
   #onIdle: (() => void)[] = [];
 
@@ -35,8 +37,8 @@ export class Meter {
         options.onLag?.(lagMs);
         if (lagMs > 0) for (const call of this.#open) call.notePause(lagMs);
       },
-      sweep: (settledAt) => {
-        for (const call of this.#open) call.watch(settledAt);
+      sweep: (shift, settledAt) => {
+        for (const call of this.#shifts[shift] ?? []) call.watch(settledAt);
       },
     });
     this.#instruments = {
@@ -53,6 +55,7 @@ export class Meter {
       reasoningModels: this.#reasoningModels,
       ended: (call) => {
         this.#open.delete(call);
+        for (const shift of this.#shifts) shift.delete(call);
         if (this.#open.size === 0) ticker.stop();
       },
       recorded: (record, call) => this.#recorded(record, call),
@@ -64,6 +67,7 @@ export class Meter {
     this.#instruments.ticker.start();
     const call = new CallMeter(start, this.#instruments);
     this.#open.add(call);
+    this.#shifts[this.#opened++ % SHIFTS]?.add(call);
     this.#unrecorded++;
     this.#instruments.telemetry.onOpen(call);
     return call;

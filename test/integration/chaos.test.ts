@@ -110,8 +110,8 @@ async function act(url, index, plan, agent) {
 function heapMegabytes() {
   setFlagsFromString('--expose-gc');
   runInNewContext('gc')();
-  const { heapUsed, external } = process.memoryUsage();
-  return Math.round((heapUsed + external) / 1e6);
+  // Buffers are left out: the test's own, for the replies under way, swing by tens of megabytes.
+  return Math.round(process.memoryUsage().heapUsed / 1e6);
 }
 
 test(`${REQUESTS} mixed requests each get their bytes and one record`, {
@@ -214,8 +214,7 @@ test(`${REQUESTS} mixed requests each get their bytes and one record`, {
   const tasks = readLog(dir).filter(({ type, taskSource }) => type === 'request' && taskSource === 'header');
   expect([tasks.length, new Set(tasks.map(({ task }) => task)).size]).toEqual([REQUESTS, REQUESTS]);
   if (heap.length > 0) {
-    process.stderr.write(
-      `outcomes: ${JSON.stringify(outcomes)}\nMB in use at each tenth: ${heap.join(' ')}\n`,
-    );
+    process.stderr.write(`outcomes: ${JSON.stringify(outcomes)}\nheap MB at each tenth: ${heap.join(' ')}\n`);
+    expect(Math.min(...heap.slice(-3))).toBeLessThan(Math.min(...heap.slice(1, 4)) + 10);
   }
 });
