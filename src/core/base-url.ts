@@ -4,3 +4,7 @@ import type { Upstream } from './settings.ts';
 export function basePathOf({ url, prefix }: Upstream): string {
   return /(^|\/v1)\/?$/.test(new URL(url).pathname) ? `${prefix}/v1` : prefix;
 }
+
+export function portOf(url: URL): string {
+  return url.port || (url.protocol === 'https:' ? '443' : '80');
+}

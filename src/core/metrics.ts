@@ -9,13 +9,7 @@ export interface MetricDefinition {
 }
 
 /** The labels of everything that is counted for each request. */
-export const CALL_LABELS = [
-  'gen_ai_request_model',
-  'gen_ai_operation_name',
-  'upstream',
-  'app',
-  'budget',
-] as const;
+const CALL_LABELS = ['gen_ai_request_model', 'gen_ai_operation_name', 'upstream', 'app', 'budget'] as const;
 const OBJECTIVE_LABELS = ['budget', 'measure', 'percentile'] as const;
 
 const TEN_STEPS = [1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8];

@@ -159,7 +159,7 @@ export class CallMeter implements Call, Progress {
     const { backlog } = this.#instruments;
     backlog.add(this, chunk, arrivedAt);
     // A first token and a recovery are news; the other tokens can wait for the next tick.
-    if (this.#timeline.firstTokenMs === null || this.stalledNow !== NOT_STALLED) backlog.drain();
+    if (this.#timeline.firstTokenMs === null || this.stalledNow.length > 0) backlog.drain();
   }
 
   /** The backlog's turn has come for a chunk of this reply. */
@@ -274,7 +274,7 @@ export class CallMeter implements Call, Progress {
     const gapMs = timeline.token(atMs, tokens, windowMs);
     if (gapMs === null) this.#instruments.telemetry.onFirstToken(this, atMs);
     else this.#instruments.telemetry.onGap(this, gapMs);
-    if (this.stalledNow !== NOT_STALLED) {
+    if (this.stalledNow.length > 0) {
       this.stalledNow = this.stalledNow.filter((stalled) => stalled !== 'first_token' && stalled !== 'gap');
     }
   }

@@ -1,5 +1,7 @@
 // The reply's way from undici to the client. This is the path of every token: no promises, timers or streams.
+
 import type { ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import type { Clock } from '../core/clock.ts';
@@ -39,9 +41,8 @@ export class Relay implements ReplyHandler {
   #chunks: Buffer[] = [];
   #arrivedAt = 0;
   #flushDue = false;
-  #headersDue = false;
-  /** The headers are out and the body is chunked, so a chunk may go straight to the socket. */
-  #direct = false;
+  /** Set once the headers are out and the body is chunked: a chunk may then go straight to it. */
+  #directSocket: Socket | null = null;
   /** Bytes still to come of a reply whose length is declared. */
   #remaining: number | null = null;
   #server: string | undefined;
@@ -112,7 +113,7 @@ export class Relay implements ReplyHandler {
       headers.push('x-accel-buffering', 'no');
     this.#response.sendDate = false;
     this.#response.writeHead(status, /^[\t -~]*$/.test(reason) ? reason : '', headers);
-    this.started = this.#headersDue = true;
+    this.started = true;
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -177,19 +178,16 @@ export class Relay implements ReplyHandler {
 
   #write(chunks: readonly Buffer[]): void {
     const response = this.#response;
-    const { socket } = response;
     const [chunk] = chunks;
-    const midStream = this.#direct && !this.#complete;
-    const direct =
-      midStream && chunks.length === 1 && chunk !== undefined && chunk.length <= MAX_COPIED_BYTES;
-    const hasRoom =
-      direct && socket !== null ? socket.write(framed(chunk)) : this.#writeThroughResponse(chunks);
+    const oneSmallChunk = chunks.length === 1 && chunk !== undefined && chunk.length <= MAX_COPIED_BYTES;
+    const socket = oneSmallChunk && !this.#complete ? this.#directSocket : null;
+    const hasRoom = socket && chunk ? socket.write(framed(chunk)) : this.#writeThroughResponse(chunks);
 
     // A large write reports a full buffer even when the kernel then takes all of it.
     if (this.#blocked || (hasRoom && !this.#complete) || response.writableLength === 0) return;
     this.#blocked = true;
     this.#call.clientBlocked();
-    if (!this.#complete) (direct ? (socket ?? response) : response).once('drain', this.#onDrain);
+    if (!this.#complete) (socket ?? response).once('drain', this.#onDrain);
   }
 
   #writeThroughResponse(chunks: readonly Buffer[]): boolean {
@@ -202,10 +200,9 @@ export class Relay implements ReplyHandler {
     if (filter !== null && (this.#complete || this.#failure !== null)) response.write(filter.end());
     if (this.#complete) response.end(this.#onEnded);
     // Unlike flushHeaders, an empty write sends the headers as the bytes that they came as.
-    else if (this.#headersDue && chunks.length === 0) response.write(NOTHING);
+    else if (chunks.length === 0) response.write(NOTHING);
     socket?.uncork();
-    this.#headersDue = false;
-    this.#direct = socket !== null && filter === null && response.chunkedEncoding;
+    if (filter === null && response.chunkedEncoding) this.#directSocket = socket;
     return hasRoom;
   }
 

@@ -16,7 +16,7 @@ import { isSafePath, isUnder, type Routes } from './routes.ts';
 import { QUEUED_UPLOAD_BYTES } from './upload.ts';
 import { ProxiedRequest, responseOn } from './websocket.ts';
 
-export const MAX_OPEN_REQUESTS = 10_000;
+const MAX_OPEN_REQUESTS = 10_000;
 const HEADERS_TIMEOUT_MS = 60_000;
 /** Longer than clients and load balancers keep an idle connection, so that they always close first. */
 const KEEP_ALIVE_MS = 620_000;

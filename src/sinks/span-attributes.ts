@@ -1,4 +1,5 @@
 import type { AttributeValue, Span } from '@opentelemetry/api';
+import { portOf } from '../core/base-url.ts';
 import type { RequestRecord, StallRecord } from '../core/record.ts';
 import type { Call } from '../core/sink.ts';
 import { operationOf, providerOf } from './conventions.ts';
@@ -70,7 +71,7 @@ function serverAttributes({ origin, api }: Call): Values {
     const url = origin === null ? null : new URL(origin);
     attributes = {
       'server.address': url?.hostname,
-      'server.port': url && Number(url.port || (url.protocol === 'https:' ? 443 : 80)),
+      'server.port': url && Number(portOf(url)),
       'gen_ai.operation.name': api === 'other' ? null : operationOf(api),
       'gen_ai.provider.name': api === 'other' ? null : providerOf(url?.hostname ?? '', api),
     };

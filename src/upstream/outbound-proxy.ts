@@ -1,7 +1,9 @@
 // Reaching an upstream through the forward proxy that HTTPS_PROXY or HTTP_PROXY names.
+
 import { request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { BlockList, isIP, type Socket } from 'node:net';
+import { portOf } from '../core/base-url.ts';
 import { UserError } from '../core/errors.ts';
 
 /** The proxy for `target`, read from the environment as curl does, or null for a direct connection. */
@@ -74,8 +76,4 @@ export function basicCredentials({ username, password }: URL): string | null {
 
 function bareHost(hostname: string): string {
   return hostname.replace(/^\[(.*)\]$/, '$1');
-}
-
-function portOf(url: URL): string {
-  return url.port || (url.protocol === 'https:' ? '443' : '80');
 }
