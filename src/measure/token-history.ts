@@ -41,19 +41,27 @@ export class TokenHistory {
   }
 
   #sample(): void {
-    if (this.#samples.length >= 2 * MAX_SAMPLES) {
-      const firstMs = this.#samples[0] ?? 0;
-      this.#stepMs = (2 * (this.#lastMs - firstMs)) / MAX_SAMPLES;
-      const stepOf = (point?: HistoryPoint): number =>
-        Math.floor(((point?.[0] ?? -1) - firstMs) / this.#stepMs);
-      const thinned = pointsIn(this.#samples).filter(
-        (point, index, all) => stepOf(point) !== stepOf(all[index - 1]),
-      );
-      this.#samples.length = 0;
-      for (const [atMs, tokens] of thinned) this.#samples.push(atMs, tokens);
-    }
+    if (this.#samples.length >= 2 * MAX_SAMPLES) this.#thin();
     this.#samples.push(this.#lastMs, this.#lastTokens);
     this.#nextSampleMs = this.#lastMs + this.#stepMs;
+  }
+
+  /** Doubles the step, and keeps the first sample in each. */
+  #thin(): void {
+    const samples = this.#samples;
+    const firstMs = samples[0] ?? 0;
+    this.#stepMs = (2 * (this.#lastMs - firstMs)) / MAX_SAMPLES;
+    let kept = 0;
+    let lastStep = -1;
+    for (let at = 0; at < samples.length; at += 2) {
+      const atMs = samples[at] ?? 0;
+      const step = Math.floor((atMs - firstMs) / this.#stepMs);
+      if (step === lastStep) continue;
+      lastStep = step;
+      samples[kept++] = atMs;
+      samples[kept++] = samples[at + 1] ?? 0;
+    }
+    samples.length = kept;
   }
 
   #keepSilence(atMs: number, tokensSoFar: number): void {
