@@ -152,20 +152,21 @@ export class AttemptMeter implements OutputListener {
   /** The ceilings that it is over at `atMs`. */
   check(atMs: number): Breach[] {
     const { budget, api, start } = this.#request;
-    const { reply } = this;
-    const over = this.#upstreamEnded || reply.sawTerminal || reply.errorCode !== null || reply.lack !== null;
-    const breaches = findBreaches(
-      budget.stall,
-      this.timeline,
-      expectationsOf(this.#request, this, !over, atMs),
-      atMs,
-    );
+    const breaches = this.#breachesAt(atMs);
     this.stalledNow = breaches.length === 0 ? NOT_STALLED : breaches.map(({ kind }) => kind);
     const fatal = budgetAborts(budget, api, start.transport ?? 'http')
       ? breaches.find(({ mayAbort }) => mayAbort)
       : undefined;
     this.fatalStall = fatal?.kind ?? null;
     return breaches;
+  }
+
+  /** Whether it is in a long silence in which, if nothing comes, no check up to `lullMs` after the last finds anything new. */
+  isInLull(checkedAtMs: number, lullMs: number): boolean {
+    const { timeline } = this;
+    // A silence that is not yet the longest can still turn the verdict on a trickle either way. Other ceilings stay passed.
+    if (this.held || timeline.silentMs(checkedAtMs) < Math.max(lullMs, timeline.maxGapMs ?? 0)) return false;
+    return this.#breachesAt(checkedAtMs + lullMs).length === this.stalledNow.length;
   }
 
   /** Joins how the attempt ended on the wire with what its reply has said. */
@@ -254,6 +255,14 @@ export class AttemptMeter implements OutputListener {
     const expected = expectationsOf(request, this, true, atMs);
     for (const breach of findBreaches(request.budget.stall, this.timeline, expected, atMs))
       if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach);
+  }
+
+  #breachesAt(atMs: number): Breach[] {
+    const { reply } = this;
+    const request = this.#request;
+    const over = this.#upstreamEnded || reply.sawTerminal || reply.errorCode !== null || reply.lack !== null;
+    const expected = expectationsOf(request, this, !over, atMs);
+    return findBreaches(request.budget.stall, this.timeline, expected, atMs);
   }
 
   #begin(start: AttemptStart, atMs: number): void {

@@ -44,8 +44,10 @@ export class Meter {
         if (lagMs > 0) for (const request of this.#open) request.notePause(lagMs);
       },
       checkShift: (shift, settledAt) => {
-        for (const request of this.#shifts[shift] ?? [])
+        for (const request of this.#shifts[shift] ?? []) {
+          if (settledAt < request.lullEndsAt) continue;
           backlog.run({ takeStep: () => guarded(losses, () => request.watch(settledAt)) }, 0);
+        }
       },
     });
     this.#services = {

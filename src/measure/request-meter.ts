@@ -22,6 +22,9 @@ import { type Breach, concernsRequest } from './stalls.ts';
 import { settleTokenCounts } from './token-counts.ts';
 import { UploadClock } from './upload-clock.ts';
 
+/** How far ahead the check of a silent request looks, to spare it the checks in between. */
+const LULL_MS = 1000;
+
 /** Once the request is over, its body and then its reply may still be with a decompressor. */
 type MeterPhase =
   { name: 'open' } | { name: 'readingBody'; finished: Finished; at: number } | { name: 'concluding' };
@@ -52,6 +55,8 @@ export class RequestMeter implements Observer, AttemptContext {
   loopLagMs = 0;
   /** The request is over, and all its bytes have been read. */
   concluded = false;
+  /** A check before this time would find what the last one found. Anything that happens ends the lull. */
+  lullEndsAt = Number.NEGATIVE_INFINITY;
   #phase: MeterPhase = { name: 'open' };
   readonly #queue: ObservationQueue;
   /** `finished` has been observed, though it may not have been applied. */
@@ -83,6 +88,7 @@ export class RequestMeter implements Observer, AttemptContext {
 
   observe(observation: Observation, at: number = this.services.clock.now()): void {
     if (this.#over) return;
+    this.lullEndsAt = Number.NEGATIVE_INFINITY;
     if (observation.type === 'finished') {
       this.notePause(this.services.ticker.lagAt(at));
       this.#over = true;
@@ -141,7 +147,9 @@ export class RequestMeter implements Observer, AttemptContext {
   }
 
   notePause(lagMs: number): void {
-    if (lagMs > this.loopLagMs && !this.#over) this.loopLagMs = Math.min(lagMs, this.ageMs());
+    if (lagMs <= this.loopLagMs || this.#over) return;
+    this.loopLagMs = Math.min(lagMs, this.ageMs());
+    this.lullEndsAt = Number.NEGATIVE_INFINITY;
   }
 
   /** Flags the ceilings that this request had passed at `settledAt`. */
@@ -166,6 +174,14 @@ export class RequestMeter implements Observer, AttemptContext {
       const { fatalStall } = attempt;
       if (fatalStall !== null && leads && !attempt.held) this.start.onAbort?.(fatalStall);
     }
+    if (this.attempt.isInLull(readUntil - this.receivedAt, LULL_MS) && this.#changesOnlyWhenObserved)
+      this.lullEndsAt = readUntil + LULL_MS;
+  }
+
+  /** Not so while bytes wait to be read, here or on its socket, or while another attempt may be open. */
+  get #changesOnlyWhenObserved(): boolean {
+    const allRead = this.#queue.unreadSince === null && !this.body.undescribed;
+    return allRead && this.start.turn === undefined && this.attempts.all.length === 1;
   }
 
   /** For the queue alone. This is the guard of all measuring. It is written out, since a closure for each token would show in the profile. */
