@@ -252,16 +252,18 @@ export class AttemptMeter implements OutputListener {
   onReopen(arrivedAt: number): void {
     const request = this.#request;
     const atMs = arrivedAt - request.receivedAt - request.loopLagMs;
-    const expected = expectationsOf(request, this, true, atMs);
-    for (const breach of findBreaches(request.budget.stall, this.timeline, expected, atMs))
+    for (const breach of this.#breachesAt(atMs, true))
       if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach);
   }
 
-  #breachesAt(atMs: number): Breach[] {
+  get #moreIsDue(): boolean {
     const { reply } = this;
+    return !this.#upstreamEnded && !reply.sawTerminal && reply.errorCode === null && reply.lack === null;
+  }
+
+  #breachesAt(atMs: number, more: boolean = this.#moreIsDue): Breach[] {
     const request = this.#request;
-    const over = this.#upstreamEnded || reply.sawTerminal || reply.errorCode !== null || reply.lack !== null;
-    const expected = expectationsOf(request, this, !over, atMs);
+    const expected = expectationsOf(request, this, more, atMs);
     return findBreaches(request.budget.stall, this.timeline, expected, atMs);
   }
 

@@ -55,7 +55,7 @@ export class RequestMeter implements Observer, AttemptContext {
   loopLagMs = 0;
   /** The request is over, and all its bytes have been read. */
   concluded = false;
-  /** A check before this time would find what the last one found. Anything that happens ends the lull. */
+  /** A check before this time would find what the last one found. An observation or a longer pause ends the lull. */
   lullEndsAt = Number.NEGATIVE_INFINITY;
   #phase: MeterPhase = { name: 'open' };
   readonly #queue: ObservationQueue;
@@ -174,14 +174,14 @@ export class RequestMeter implements Observer, AttemptContext {
       const { fatalStall } = attempt;
       if (fatalStall !== null && leads && !attempt.held) this.start.onAbort?.(fatalStall);
     }
-    if (this.attempt.isInLull(readUntil - this.receivedAt, LULL_MS) && this.#changesOnlyWhenObserved)
-      this.lullEndsAt = readUntil + LULL_MS;
+    this.#noteLull(readUntil);
   }
 
-  /** Not so while bytes wait to be read, here or on its socket, or while another attempt may be open. */
-  get #changesOnlyWhenObserved(): boolean {
-    const allRead = this.#queue.unreadSince === null && !this.body.undescribed;
-    return allRead && this.start.turn === undefined && this.attempts.all.length === 1;
+  #noteLull(checkedAt: number): void {
+    // A turn's bytes may wait on its socket, and a second attempt has ceilings of its own.
+    if (this.start.turn !== undefined || this.attempts.all.length > 1 || this.body.undescribed) return;
+    if (this.attempt.isInLull(checkedAt - this.receivedAt, LULL_MS) && this.#queue.unreadSince === null)
+      this.lullEndsAt = checkedAt + LULL_MS;
   }
 
   /** For the queue alone. This is the guard of all measuring. It is written out, since a closure for each token would show in the profile. */

@@ -46,7 +46,7 @@ export class TokenHistory {
     this.#nextSampleMs = this.#lastMs + this.#stepMs;
   }
 
-  /** Doubles the step, and keeps the first sample in each. */
+  /** Widens the step so that about half the samples cover the time so far, and keeps the first in each step. */
   #thin(): void {
     const samples = this.#samples;
     const firstMs = samples[0] ?? 0;
