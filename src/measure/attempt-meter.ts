@@ -31,6 +31,7 @@ export interface AttemptContext extends WatchedRequest {
   readonly loopLagMs: number;
   readonly pace: Scheduler;
   flag(attempt: AttemptMeter, breach: Breach): void;
+  endLull(): void;
 }
 
 /** Measures one try at the upstream. Its times count from the request's arrival. */

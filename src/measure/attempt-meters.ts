@@ -36,6 +36,7 @@ export class AttemptMeters implements Burden {
       reader?.shed?.(detail);
       if (reader?.lost) reply.partlyRead = true;
     }
+    this.#request.endLull();
     this.#request.start.onNews?.();
   }
 

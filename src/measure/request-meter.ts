@@ -55,7 +55,7 @@ export class RequestMeter implements Observer, AttemptContext {
   loopLagMs = 0;
   /** The request is over, and all its bytes have been read. */
   concluded = false;
-  /** A check before this time would find what the last one found. An observation or a longer pause ends the lull. */
+  /** A check before this time would find what the last one found. */
   lullEndsAt = Number.NEGATIVE_INFINITY;
   #phase: MeterPhase = { name: 'open' };
   readonly #queue: ObservationQueue;
@@ -88,7 +88,7 @@ export class RequestMeter implements Observer, AttemptContext {
 
   observe(observation: Observation, at: number = this.services.clock.now()): void {
     if (this.#over) return;
-    this.lullEndsAt = Number.NEGATIVE_INFINITY;
+    this.endLull();
     if (observation.type === 'finished') {
       this.notePause(this.services.ticker.lagAt(at));
       this.#over = true;
@@ -149,7 +149,7 @@ export class RequestMeter implements Observer, AttemptContext {
   notePause(lagMs: number): void {
     if (lagMs <= this.loopLagMs || this.#over) return;
     this.loopLagMs = Math.min(lagMs, this.ageMs());
-    this.lullEndsAt = Number.NEGATIVE_INFINITY;
+    this.endLull();
   }
 
   /** Flags the ceilings that this request had passed at `settledAt`. */
@@ -175,6 +175,11 @@ export class RequestMeter implements Observer, AttemptContext {
       if (fatalStall !== null && leads && !attempt.held) this.start.onAbort?.(fatalStall);
     }
     this.#noteLull(readUntil);
+  }
+
+  /** For whatever may change what the next check finds. */
+  endLull(): void {
+    this.lullEndsAt = Number.NEGATIVE_INFINITY;
   }
 
   #noteLull(checkedAt: number): void {

@@ -161,6 +161,23 @@ describe('past the bound on memory', () => {
     ]);
     expect(new Set(unmeasured)).toEqual(new Set(['overload']));
   });
+
+  test('a silent reply that goes unread is judged anew at its next check', () => {
+    const { open, clock } = setUp({ firstTokenMs: 60_000, gapMs: 500 }, { maxHeldBytes: 300 * KB });
+    const begunEvent = (kilobytes) => chunksOf(`data: {"x":"${'x'.repeat(kilobytes * KB)}`, 20 * KB);
+    const silent = open();
+    for (const chunk of begunEvent(120)) {
+      clock.advance(1);
+      silent.write(chunk);
+    }
+    clock.advance(1300);
+    expect([silent.call.attempt.unreadable, silent.flags()]).toEqual([false, []]);
+
+    for (const other of [open(), open(), open(), open()])
+      for (const chunk of begunEvent(60)) other.write(chunk);
+    clock.advance(200);
+    expect([silent.call.attempt.unreadable, silent.flags()]).toMatchObject([true, [{ kind: 'gap' }]]);
+  });
 });
 
 test('a compressed request that is read too slowly is not waited for, and still has its model', async () => {
