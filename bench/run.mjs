@@ -78,16 +78,18 @@ const column = (rounds, key) =>
     Object.entries(rounds).map(([name, values]) => [name, values.map((value) => value[key])]),
   );
 
-async function measureLoad(name, targets) {
+async function measureLoad(name, { targets, upstream }) {
   const { title, calls } = LOADS[name];
   const load = loadNamed(name);
+  const scanning = await startTarget('scanning pipe', upstream.url);
   const overloadsBefore = await targets[0].overloads();
-  const rounds = await interleaved(withPipe(targets), async (target) => {
+  const rounds = await interleaved([...withPipe(targets), scanning], async (target) => {
     const run = (count) => closedLoop(count, AGENTS, () => call(target, load));
     // Watching the turns costs CPU of its own, so it has a run of its own.
     const turnMs = await target.busiestTurnMs(() => run(Math.max(AGENTS, calls / 3)));
     return { turnMs, cpuMs: (await cpuMicrosOf(target, () => run(calls))) / calls / 1000 };
   });
+  scanning.stop();
   print(`${title}, ${AGENTS} at once: CPU for each, ms`, column(rounds, 'cpuMs'));
   print('  and the most CPU in one turn, ms', column(rounds, 'turnMs'), { joined: true });
   const overloads = (await targets[0].overloads()) - overloadsBefore;
@@ -108,9 +110,7 @@ const PARTS = {
     print('CPU for each short request, µs (10 at once)', await interleaved(targets, cost));
   },
 
-  ...Object.fromEntries(
-    Object.keys(LOADS).map((name) => [name, ({ targets }) => measureLoad(name, targets)]),
-  ),
+  ...Object.fromEntries(Object.keys(LOADS).map((name) => [name, (context) => measureLoad(name, context)])),
 
   async newcomers({ targets }) {
     const load = loadNamed('agent-400k');

@@ -40,6 +40,7 @@ const RECIPES = {
     env: { OTEL_EXPORTER_OTLP_ENDPOINT: upstream },
   }),
   pipe: ({ port, upstream }) => ({ command: node(here('pipe.mjs'), port, upstream) }),
+  'scanning pipe': ({ port, upstream }) => ({ command: node(here('pipe.mjs'), port, upstream, 'scanning') }),
   nginx({ dir, port, upstream }) {
     writeFileSync(join(dir, 'nginx.conf'), nginxConfig(dir, port, upstream));
     return { command: [NGINX, '-p', dir, '-c', 'nginx.conf', '-e', 'stderr'] };
