@@ -1,5 +1,5 @@
 // The least that a Node proxy can do: node:http in front, undici's dispatcher behind, and no look at the bytes.
-// With `scanning` it also does the least that reading them takes, and so shows what tuning the rest could gain.
+// With `scanning` it also scans and hashes them, which shows roughly what that part of tailspan costs.
 import { createServer } from 'node:http';
 import { Pool } from 'undici';
 
@@ -9,9 +9,9 @@ const pool = new Pool(upstream, { headersTimeout: 0, bodyTimeout: 0 });
 
 const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
   const { host: _host, connection: _connection, ...headers } = request.headers;
-  const scanReply = scans?.replyScan();
+  const scanReply = scans?.nestingScan();
   // undici resumes the body once it has a connection.
-  if (scans) request.pause().on('data', scans.requestScan());
+  if (scans) request.pause().on('data', scans.hashingScan());
   pool.dispatch(
     { method: request.method, path: request.url, headers, body: request },
     {

@@ -4,7 +4,7 @@ import { HashSum } from '../dist/measure/text-hash.js';
 import { JsonNesting } from '../dist/protocols/wire/json-nesting.js';
 
 /** Follows quotes and brackets, without which no member can be found. */
-export function replyScan() {
+export function nestingScan() {
   const nesting = new JsonNesting();
   return (chunk) => {
     for (let at = 0; at >= 0 && at < chunk.length; ) at = nesting.findEnd(chunk, at, chunk.length);
@@ -12,8 +12,8 @@ export function replyScan() {
 }
 
 /** Also hashes, as inferring a task takes. */
-export function requestScan() {
-  const follow = replyScan();
+export function hashingScan() {
+  const follow = nestingScan();
   const hash = new HashSum();
   return (chunk) => {
     follow(chunk);
