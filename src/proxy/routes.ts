@@ -4,6 +4,7 @@ import type { Clock } from '../core/clock.ts';
 import type { Upstream } from '../core/settings.ts';
 import type { ReplicaStatus } from '../core/sink.ts';
 import { Descriptors } from './descriptors.ts';
+import { GoogleUploads } from './google-uploads.ts';
 import { isUnder } from './paths.ts';
 import { SlotQueue } from './slot-queue.ts';
 import { outboundProxyFor } from './upstream/outbound-proxy.ts';
@@ -34,7 +35,9 @@ export class Route {
   }
 
   upstreamPath(path: string, replica = this.#first): string {
-    return replica.pathFor(path.slice(this.upstream.prefix.length));
+    const { prefix } = this.upstream;
+    // The file of one of Google's uploads comes without the prefix.
+    return replica.pathFor(isUnder(path, prefix) ? path.slice(prefix.length) : path);
   }
 }
 
@@ -42,6 +45,7 @@ export class Routes {
   readonly descriptors = new Descriptors();
   readonly #clock: Clock;
   readonly #env: NodeJS.ProcessEnv;
+  readonly #uploads = new GoogleUploads();
   /** Longest prefix first. */
   #routes: Route[] = [];
 
@@ -71,8 +75,9 @@ export class Routes {
     }
   }
 
-  find(path: string): Route | undefined {
-    return this.#routes.find((route) => isUnder(path, route.upstream.prefix));
+  find(path: string, query = ''): Route | undefined {
+    const byPrefix = this.#routes.find((route) => isUnder(path, route.upstream.prefix));
+    return this.#uploads.routeFor(path, query, byPrefix, this.#routes);
   }
 
   replicaStatuses(): ReplicaStatus[] {

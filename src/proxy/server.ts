@@ -152,7 +152,7 @@ export class ProxyServer {
       return;
     }
 
-    const route = safe ? routes.find(path) : undefined;
+    const route = safe ? routes.find(path, query) : undefined;
     const request = new ProxiedRequest({ incoming, response, path, query, route, websocket }, this.#context);
     this.#open.add(request);
     if (!safe) request.refuse(BAD_TARGET);

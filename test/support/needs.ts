@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { accessSync, constants, existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -19,14 +20,17 @@ export function which(program) {
   return null;
 }
 
+const hasNamespaces = () => spawnSync('unshare', ['-rnm', 'ip', 'link', 'set', 'lo', 'up']).status === 0;
+
 /**
- * A suite that needs programs or public data. Without them it skips and says why;
+ * A suite that needs programs, public data or Linux's namespaces. Without them it skips and says why;
  * under REQUIRE_ALL_SUITES, as in CI, it fails instead. `body` runs only when all is there.
  */
-export function describeWith({ programs = [], data = [] }, name, body) {
+export function describeWith({ programs = [], data = [], namespaces = false }, name, body) {
   const missing = [
     ...programs.filter((program) => which(program) === null).map((program) => `${program} on PATH`),
     ...data.filter((path) => !existsSync(shared(path))).map((path) => `../shared/${path}`),
+    ...(namespaces && !hasNamespaces() ? ['`ip`, and `unshare` with the right to make namespaces'] : []),
   ];
   if (missing.length === 0) return describe(name, body);
   const reason = `needs ${missing.join(' and ')}`;
