@@ -243,16 +243,20 @@ test('Ctrl-C keeps what was measured, and blames the server for nothing', async 
   expect(run.records()).toHaveLength(4);
 });
 
-test("it sends the user's prompts as they are, and keeps them out of the log", async () => {
+test("it sends the user's prompts, never the same one twice, and keeps them out of the log", async () => {
   const file = join(tempDir(), 'prompts.txt');
   writeFileSync(file, 'First secret\nSecond secret\n');
   const { url, seen } = await serve();
   const run = await sweep(url, `--prompts ${file} --shapes short/short,long/short --json`);
-  expect(new Set(seen.map(({ body }) => body.messages[0].content))).toEqual(
-    new Set(['First secret', 'Second secret']),
-  );
+  const sent = seen.map(({ body }) => body.messages[0].content);
+  expect(new Set(sent).size).toBe(sent.length);
+  expect(sent.slice(0, 4)).toEqual([
+    'First secret',
+    'Second secret',
+    expect.stringMatching(/^\[[a-z ]+\]\nFirst secret$/),
+    expect.stringMatching(/^\[[a-z ]+\]\nSecond secret$/),
+  ]);
   expect(run.json().cells.map(({ shape }) => shape)).toEqual(['file/short']);
-  expect(run.stderr).toContain('They will repeat');
   expect(run.log()).not.toContain('secret');
 });
 

@@ -1,7 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { endpointOf } from '../../src/cli/sweep/options.ts';
 import { readPromptFile } from '../../src/cli/sweep/prompt-file.ts';
+import { freshened } from '../../src/cli/sweep/prompts.ts';
 import { reasonOf } from '../../src/cli/sweep/reason.ts';
 import { endpointUrl, requestBody } from '../../src/cli/sweep/requests.ts';
 import { tempDir } from '../support/processes.ts';
@@ -113,4 +115,32 @@ describe('a prompts file', () => {
   ])('%s holding %j is refused', async (name, content, message) => {
     await expect(read(name, content)).rejects.toThrow(message);
   });
+});
+
+test.each([
+  ['openai', 'https://api.openai.com/v1', {}, 'o'],
+  ['anthropic', 'https://api.anthropic.com', {}, 'a'],
+  ['openai', 'http://127.0.0.1:4080/v1', {}, 'o'],
+  ['openai', 'https://llm.test/v1', { OPENAI_BASE_URL: 'https://llm.test/v1' }, 'o'],
+  ['openai', 'https://api.openai.com/v1', { OPENAI_BASE_URL: 'https://llm.test/v1' }, null],
+  ['openai', 'https://llm.test/v1', {}, null],
+  ['anthropic', 'https://llm.test', {}, null],
+  ['openai', 'http://api.openai.com/v1', {}, null],
+  ['openai', 'https://127.0.0.1.llm.test', {}, null],
+])('with no --key-env, a sweep of %s at %s under %j has the key %s', (api, url, variables, key) => {
+  const env = { OPENAI_API_KEY: 'o', ANTHROPIC_API_KEY: 'a', ...variables };
+  const endpoint = endpointOf({ api, url }, env);
+  expect(endpoint.key).toBe(key);
+  expect(endpoint.keyText.includes('--key-env')).toBe(key === null);
+  expect(endpointOf({ api, url, keyEnv: 'OPENAI_API_KEY' }, env).key).toBe('o');
+});
+
+test('a prompt that is used again keeps its instructions and its parts', () => {
+  const system = { role: 'system', content: 'Be brief.' };
+  const part = { type: 'text', text: 'Why?' };
+  expect(freshened([system, ...user([part]), ...user('And?')], () => 0)).toEqual([
+    system,
+    ...user([{ type: 'text', text: '[air air air air air air]\n' }, part]),
+    ...user('And?'),
+  ]);
 });

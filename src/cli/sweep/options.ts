@@ -5,7 +5,7 @@ import { printable } from '../../core/text.ts';
 import { MAX_CELL_REQUESTS, measuredAt, type Plan } from './plan.ts';
 import { readPromptFile } from './prompt-file.ts';
 import { INPUT_TOKENS, meanTokens, OUTPUT_TOKENS, type Shape } from './prompts.ts';
-import { type Endpoint, endpointUrl, SWEEP_APIS } from './requests.ts';
+import { type Endpoint, endpointUrl, SWEEP_APIS, type SweepApi } from './requests.ts';
 import { MEASURE_KEYS, readSlo, type Slo } from './slo.ts';
 
 export interface SweepOptions {
@@ -82,7 +82,7 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
 }
 
 /** Neither the URL nor the value of `--key-env` is quoted in an error: either could hold a key by mistake. */
-export function endpointOf(options: SweepOptions, env: NodeJS.ProcessEnv): Endpoint & { keyEnv: string } {
+export function endpointOf(options: SweepOptions, env: NodeJS.ProcessEnv): Endpoint & { keyText: string } {
   const { api } = options;
   if (api !== 'openai' && api !== 'anthropic') throw refusal('--api', 'openai or anthropic', api);
   const base = URL.canParse(options.url) ? new URL(options.url) : null;
@@ -95,8 +95,17 @@ export function endpointOf(options: SweepOptions, env: NodeJS.ProcessEnv): Endpo
     );
   }
 
+  const url = endpointUrl(base, api);
   const keyEnv = options.keyEnv ?? SWEEP_APIS[api].keyEnv;
   const key = env[keyEnv]?.trim() || null;
+  if (key !== null && options.keyEnv === undefined && !ownsDefaultKey(url, api, env)) {
+    return {
+      api,
+      url,
+      key: null,
+      keyText: `no key (add --key-env ${keyEnv} if that key is for this server)`,
+    };
+  }
   const looksLikeName = /^[A-Z_][A-Z\d]{0,19}(_[A-Z\d]{1,20})*$/.test(keyEnv);
   if (key === null && options.keyEnv !== undefined && !(options.dryRun && looksLikeName)) {
     const named = looksLikeName ? keyEnv : 'the one given';
@@ -107,7 +116,15 @@ export function endpointOf(options: SweepOptions, env: NodeJS.ProcessEnv): Endpo
       `the key in ${printable(keyEnv)} holds a line break or a character that is not ASCII.`,
     );
   }
-  return { api, url: endpointUrl(base, api), key, keyEnv };
+  return { api, url, key, keyText: key === null ? `no key (${keyEnv} is not set)` : `the key in ${keyEnv}` };
+}
+
+/** A key that nobody named goes only where the provider's SDK would send it, or stays on this machine. */
+function ownsDefaultKey(url: URL, api: SweepApi, env: NodeJS.ProcessEnv): boolean {
+  const { origin, urlEnv } = SWEEP_APIS[api];
+  const usual = env[urlEnv]?.trim() || origin;
+  const isUsual = URL.canParse(usual) && new URL(usual).origin === url.origin;
+  return isUsual || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
 }
 
 /** With the user's own prompts only the output size is left to vary. */

@@ -10,32 +10,27 @@ const roughly = (value: number): string => count(Number(value.toPrecision(2)));
 export function planText(
   plan: Plan,
   cost: Omit<Cost, 'work'>,
-  endpoint: Endpoint & { keyEnv: string },
+  endpoint: Endpoint & { keyText: string },
 ): string {
   const { models, shapes, levels } = plan;
-  const key =
-    endpoint.key === null ? `no key (${endpoint.keyEnv} is not set)` : `the key in ${endpoint.keyEnv}`;
   const lines = [
-    `Sweep of ${addressOf(endpoint)} with ${key}`,
+    `Sweep of ${addressOf(endpoint)} with ${endpoint.keyText}`,
     `  models       ${models.join(', ')}`,
     `  shapes       ${shapes.map(({ name }) => name).join(', ')}`,
     plan.load === 'rate'
       ? `  rate         ${levels.join(', ')} a second, with at most ${count(plan.maxInFlight)} open`
       : `  concurrency  ${levels.join(', ')}`,
-    ...promptLines(plan, cost),
+    ...promptLines(plan),
     ...costLines(plan, cost),
   ];
   return `${lines.map(printable).join('\n')}\n`;
 }
 
-function promptLines({ own, models, chains }: Plan, { requests, chained }: Omit<Cost, 'work'>): string[] {
+function promptLines({ own }: Plan): string[] {
   if (own === null) return [];
   const column = own.column === null ? '' : `, column "${own.column}"`;
-  const repeats = requests === null || own.prompts.length < (requests - chained) / models.length + chains;
-  const warning = `They ${requests === null ? 'may' : 'will'} repeat, so a prefix cache may flatter the result.`;
   return [
     `  prompts      ${count(own.prompts.length)} from your file${column}, of about ${roughly(own.tokens)} tokens on average`,
-    ...(repeats ? [`               ${warning}`] : []),
   ];
 }
 

@@ -10,7 +10,7 @@ export type Prompt = readonly ChatMessage[];
 
 export interface Shape {
   name: string;
-  /** The size of a made-up prompt. The user's own are sent as they are. */
+  /** The size of a made-up prompt. The user's own keep theirs. */
   inputTokens: number;
   outputTokens: number;
 }
@@ -33,9 +33,29 @@ const BYTES_PER_TOKEN = 4;
 /** The random words come first, so that no prefix cache can match. It asks for more than the output limit allows. */
 export function makePrompt(shape: Shape, random: Random): Prompt {
   const length = Math.max(MIN_WORDS, shape.inputTokens - INSTRUCTION_TOKENS);
-  const words = Array.from({ length }, () => WORDS[Math.floor(random() * WORDS.length)]).join(' ');
   const instruction = `Write a story of at least ${2 * shape.outputTokens} words that draws on the words above. Begin at once, with no preamble.`;
-  return [{ role: 'user', content: `${words}\n\n${instruction}` }];
+  return [{ role: 'user', content: `${randomWords(length, random)}\n\n${instruction}` }];
+}
+
+/**
+ * One of the user's prompts for a further use, which a prefix cache would otherwise answer at once.
+ * Its instructions stay as they are, since real traffic shares those too.
+ */
+export function freshened(prompt: Prompt, random: Random): Prompt {
+  const text = `[${randomWords(MIN_WORDS, random)}]\n`;
+  const first = prompt.findIndex(({ role }) => role === 'user');
+  return prompt.map((message, index) => {
+    const { content } = message;
+    if (index !== first) return message;
+    return {
+      ...message,
+      content: Array.isArray(content) ? [{ type: 'text', text }, ...content] : text + (content ?? ''),
+    };
+  });
+}
+
+function randomWords(length: number, random: Random): string {
+  return Array.from({ length }, () => WORDS[Math.floor(random() * WORDS.length)]).join(' ');
 }
 
 const FOLLOW_UP = 'Go on from there, at the same length.';

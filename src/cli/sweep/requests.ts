@@ -2,8 +2,18 @@
 import type { Prompt } from './prompts.ts';
 
 export const SWEEP_APIS = {
-  openai: { path: '/chat/completions', keyEnv: 'OPENAI_API_KEY' },
-  anthropic: { path: '/messages', keyEnv: 'ANTHROPIC_API_KEY' },
+  openai: {
+    path: '/chat/completions',
+    keyEnv: 'OPENAI_API_KEY',
+    urlEnv: 'OPENAI_BASE_URL',
+    origin: 'https://api.openai.com',
+  },
+  anthropic: {
+    path: '/messages',
+    keyEnv: 'ANTHROPIC_API_KEY',
+    urlEnv: 'ANTHROPIC_BASE_URL',
+    origin: 'https://api.anthropic.com',
+  },
 } as const;
 export type SweepApi = keyof typeof SWEEP_APIS;
 

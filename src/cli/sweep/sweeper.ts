@@ -13,7 +13,7 @@ import { runCell } from './cell-runner.ts';
 import { OPENING, type Plan } from './plan.ts';
 import { buildPlaybook, type Play } from './playbook.ts';
 import { probe } from './probe.ts';
-import { followUp, makePrompt, type Prompt, type Shape } from './prompts.ts';
+import { followUp, freshened, makePrompt, type Prompt, type Shape } from './prompts.ts';
 import { type Recommendation, recommend } from './recommendation.ts';
 import type { SweepReply } from './reply.ts';
 import type { Target } from './requests.ts';
@@ -176,7 +176,10 @@ export class Sweeper {
   }
 
   #nextPrompt(shape: Shape): Prompt {
-    const own = this.#setup.plan.own?.prompts;
-    return own?.[this.#promptsTaken++ % own.length] ?? makePrompt(shape, this.#random);
+    const own = this.#setup.plan.own?.prompts ?? [];
+    const taken = this.#promptsTaken++;
+    const prompt = own[taken % own.length];
+    if (prompt === undefined) return makePrompt(shape, this.#random);
+    return taken < own.length ? prompt : freshened(prompt, this.#random);
   }
 }
