@@ -14,7 +14,7 @@ export interface Turn {
 /** What a request asks, as far as the reading of its reply depends on it. */
 export interface Asked
   extends Required<
-    Pick<RequestFacts, 'stream' | 'reasoning' | 'choices' | 'tools' | 'wholeOutput' | 'answerOptional'>
+    Pick<RequestFacts, 'stream' | 'reasoning' | 'choices' | 'wholeOutput' | 'unhurried' | 'answerOptional'>
   > {
   /** Nothing of its body could be read, so it may have asked for anything. */
   unread: boolean;
@@ -24,14 +24,14 @@ export interface Asked
 export interface RequestFacts {
   model: string | null;
   stream: boolean;
-  /** The request asks the model to reason. */
+  /** The request asks the model to reason, or names one that does so unasked. */
   reasoning: boolean;
   /** How many completions it asks for. One, when left out. */
   choices?: number;
-  /** It offers tools, where only the reply tells how the server sends their calls. */
-  tools?: boolean;
-  /** The reply may hold output that the server sends only when whole, such as Gemini's tool calls and images. */
+  /** The reply may hold output that the server sends only when whole, such as a tool call or an image. */
   wholeOutput?: boolean;
+  /** It lets the provider queue it for minutes, as the flex tier does. */
+  unhurried?: boolean;
   /** The reply may rightly hold no answer, as when the work is to go on in the background. */
   answerOptional?: boolean;
   /** Tool definitions count as a system turn. Empty when the body could not be read, and without those that came in batches. */

@@ -12,7 +12,7 @@ export class BodyMeter implements Burden {
     stream: false,
     reasoning: false,
     choices: 1,
-    tools: false,
+    unhurried: false,
     wholeOutput: false,
     answerOptional: false,
     unread: false,
@@ -84,7 +84,7 @@ export class BodyMeter implements Burden {
     this.asked.stream = facts.stream;
     this.asked.choices = facts.choices ?? 1;
     this.asked.reasoning = facts.reasoning || modelReasons;
-    this.asked.tools = facts.tools ?? false;
+    this.asked.unhurried = facts.unhurried ?? false;
     this.asked.wholeOutput = facts.wholeOutput ?? false;
     // Texts that came in batches are missing from the facts, so that a call to embed them seems to have no input.
     this.asked.answerOptional =

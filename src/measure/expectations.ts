@@ -1,25 +1,27 @@
 // What is due from an attempt, by what the request asked for and what the reply has shown so far.
 import { isTotalOnly } from '../core/apis.ts';
 import type { Api } from '../core/record.ts';
+import { isFlexTier } from '../protocols/dialects/slow-work.ts';
 import type { ReplyReader } from '../protocols/reply-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
+import type { HeadEvidence } from './evidence.ts';
 import type { ReplyTally } from './reply-tally.ts';
 import type { Expectations } from './stalls.ts';
+import type { Ticker } from './ticker.ts';
 import type { UploadClock } from './upload-clock.ts';
-
-/** A shorter pause of ours is scheduling noise. */
-const OWN_PAUSE_MS = 50;
 
 interface RequestSoFar {
   readonly api: Api;
   readonly body: BodyMeter;
   readonly upload: UploadClock;
-  readonly loopLagMs: number;
+  readonly receivedAt: number;
+  readonly services: { readonly ticker: Ticker };
 }
 
 interface AttemptSoFar {
   readonly reader: ReplyReader | null;
   readonly reply: ReplyTally;
+  readonly evidence: HeadEvidence;
   readonly start: object | null;
   readonly status: number | null;
   readonly held: boolean;
@@ -35,18 +37,29 @@ export function expectationsOf(
   more: boolean,
   atMs: number,
 ): Expectations {
-  const { body, upload, loopLagMs } = request;
-  const { reasoning, wholeOutput, tools } = body.asked;
+  const { body, upload, receivedAt, services } = request;
+  const { reasoning, wholeOutput } = body.asked;
+  const at = receivedAt + atMs;
   return {
     more,
     progress: more && !attempt.suspended ? progressDue(request, attempt) : null,
     reasoning,
-    wholeOutput: wholeOutput || (tools && attempt.reader?.callsComeWhole === true),
+    wholeOutput,
+    unhurried: isUnhurried(request, attempt),
     text: !attempt.reply.sawAudio,
-    excusedMs: upload.readingMs(atMs) + (loopLagMs >= OWN_PAUSE_MS ? loopLagMs : 0),
+    excusedMs: upload.readingMs(atMs),
+    awakeMs: (spanMs) => spanMs - services.ticker.pausedMs(at - spanMs, at),
     sentAfterMs: attempt.sentAfterMs,
     uploadSilentMs: attempt.status === null || attempt.held ? upload.silentMs(atMs) : 0,
   };
+}
+
+/** An account can have the flex tier as its default, which only the reply shows. */
+export function isUnhurried(
+  { body }: Pick<RequestSoFar, 'body'>,
+  { reply, evidence }: Pick<AttemptSoFar, 'reply' | 'evidence'>,
+): boolean {
+  return body.asked.unhurried || isFlexTier(reply.serviceTier ?? evidence.serviceTier);
 }
 
 function progressDue(

@@ -3,6 +3,7 @@ import { guarded } from '../core/guard.ts';
 import type { RequestRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
+import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
 import { Backlog } from './backlog.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
@@ -94,7 +95,10 @@ export class Meter {
 
   #recorded(record: RequestRecord, request: WatchedRequest): void {
     const { model, task } = record;
-    if (model !== null && record.reasoningTokens && !this.#reasoningModels.has(model)) {
+    // An alias, such as a deployment on Azure, gives its family away only in the reply.
+    const reasons =
+      record.reasoningTokens || (reasonsUnasked(record.responseModel) && !reasonsUnasked(model));
+    if (model !== null && reasons && !this.#reasoningModels.has(model)) {
       const [oldest] = this.#reasoningModels;
       if (this.#reasoningModels.size >= MAX_REASONING_MODELS && oldest) this.#reasoningModels.delete(oldest);
       this.#reasoningModels.add(model);

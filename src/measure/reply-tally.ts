@@ -99,6 +99,9 @@ export class ReplyTally implements ReplyListener {
   usage(usage: Usage, final: boolean): void {
     const { reported } = this;
     if (!usage.inputTokens && !usage.outputTokens && (reported.inputTokens || reported.outputTokens)) return;
+    // A running count that rises in an event with no output tells of tokens that the server keeps back.
+    if (this.#newEvent && (usage.outputTokens ?? 0) > (reported.outputTokens ?? Number.POSITIVE_INFINITY))
+      this.#listener.onProgress?.(this.#arrivedAt);
     reported.inputTokens = usage.inputTokens || (reported.inputTokens ?? usage.inputTokens);
     reported.outputTokens = usage.outputTokens || (reported.outputTokens ?? usage.outputTokens);
     reported.reasoningTokens = usage.reasoningTokens ?? reported.reasoningTokens;

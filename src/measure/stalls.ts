@@ -20,14 +20,18 @@ export interface Expectations {
   progress: 'tokens' | 'bytes' | 'opaque' | null;
   /** The provider has more to send. */
   more: boolean;
-  /** The request asks for reasoning, or its model has reasoned before. */
+  /** The request asks for reasoning, or its model is known to reason. */
   reasoning: boolean;
   /** The server may be writing a tool call or an image that it sends only when whole. */
   wholeOutput: boolean;
+  /** The provider may queue the call for minutes, as on the flex tier. */
+  unhurried: boolean;
   /** The output is text, whose length tells its pace. Audio's does not. */
   text: boolean;
-  /** Time that is not the provider's: the client's upload, and a pause of ours that may have held the request back. */
+  /** Time that is not the provider's: the client's upload. */
   excusedMs: number;
+  /** How much of the last `spanMs` we were running. When we stand still, the network or the server may do so too. */
+  awakeMs(spanMs: number): number;
   /** What had passed, apart from that time, when a hedged attempt was sent. Its first token is awaited from there. */
   sentAfterMs: number;
   /** How long the client has sent nothing of a body that is not complete. */
@@ -36,6 +40,9 @@ export interface Expectations {
 
 /** A stream that we cannot read has begun its output after this many arrivals. Fewer may be only its opening. */
 const FLOWING_READS = 3;
+
+/** The makers of the flex tier promise a start within this time. */
+const UNHURRIED_WAIT_MS = 900_000;
 
 /** The other kinds concern one attempt, and a second attempt may save the request from them. */
 export function concernsRequest(kind: StallKind): boolean {
@@ -61,13 +68,11 @@ export function findBreaches(
       breaches.push({ kind: 'trickle', limitMs, mayAbort: rules.minTokensPerSecond !== undefined });
     }
   }
-  const totalMs = ceiling(rules, 'totalMs');
-  // An upload that crawls for ever must still reach the ceiling some time.
-  if (expected.more && atMs - Math.min(expected.excusedMs, DEFAULT_STALL_RULES.totalMs) >= totalMs) {
-    breaches.push({ kind: 'total', limitMs: totalMs, mayAbort: rules.totalMs !== undefined });
-  }
+  const total = expected.more ? totalBreach(rules, timeline, expected, atMs) : null;
+  if (total !== null) breaches.push(total);
   const clientMs = ceiling(rules, 'clientMs');
-  if (Math.max(atMs - (timeline.blockedSinceMs ?? atMs), expected.uploadSilentMs) >= clientMs) {
+  const clientWaitMs = Math.max(atMs - (timeline.blockedSinceMs ?? atMs), expected.uploadSilentMs);
+  if (lasted(clientWaitMs, clientMs, expected)) {
     breaches.push({ kind: 'client', limitMs: clientMs, mayAbort: rules.clientMs !== undefined });
   }
   return breaches;
@@ -83,12 +88,13 @@ function silenceBreach(
   const first = timeline.firstTokenMs === null && !(opaque && timeline.reads >= FLOWING_READS);
   const kind = first ? 'first_token' : 'gap';
   const key = first ? 'firstTokenMs' : 'gapMs';
-  const limitMs = ceiling(rules, key);
+  const queued = first && expected.unhurried && rules.firstTokenMs === undefined;
+  const limitMs = queued ? UNHURRIED_WAIT_MS : ceiling(rules, key);
   const silentMs = Math.min(
     timeline.silentMs(atMs) - (first ? expected.excusedMs + expected.sentAfterMs : 0),
     expected.progress === 'tokens' ? Number.POSITIVE_INFINITY : timeline.sinceReadMs(atMs),
   );
-  if (silentMs < limitMs) return null;
+  if (!lasted(silentMs, limitMs, expected)) return null;
 
   const ceilingIsSet = rules[key] !== undefined;
   const thinkingIsSet = rules.thinkingMs !== undefined;
@@ -97,11 +103,41 @@ function silenceBreach(
   if (allowanceMs === false || (ceilingIsSet && !thinkingIsSet)) return plain;
 
   // Each sign of work starts the wait afresh, and so does the end of thinking.
-  const idleMs = Math.min(silentMs, timeline.sinceWorkMs(atMs));
+  const idleMs = expected.awakeMs(Math.min(silentMs, timeline.sinceWorkMs(atMs)));
   if (idleMs < limitMs) return null;
-  const thinking = timeline.thinking || expected.wholeOutput || (expected.reasoning && (first || opaque));
-  if (!thinking || allowanceMs <= limitMs) return plain;
+  if (!isThinking(timeline, expected, first) || allowanceMs <= limitMs) return plain;
   return idleMs < allowanceMs ? null : { kind, limitMs: allowanceMs, mayAbort: thinkingIsSet && !opaque };
+}
+
+/** Whether the model may be at work that shows nothing. `first` says that no output has come yet. */
+export function isThinking(timeline: Timeline, expected: Expectations, first: boolean): boolean {
+  const hidden = first || expected.progress === 'opaque';
+  return timeline.thinking || expected.wholeOutput || (expected.reasoning && hidden);
+}
+
+function totalBreach(
+  rules: StallRules,
+  timeline: Timeline,
+  expected: Expectations,
+  atMs: number,
+): Breach | null {
+  const isSet = rules.totalMs !== undefined;
+  const limitMs = ceiling(rules, 'totalMs') + (expected.unhurried && !isSet ? UNHURRIED_WAIT_MS : 0);
+  // An upload that crawls for ever must still reach the ceiling some time.
+  let waitMs = atMs - Math.min(expected.excusedMs, DEFAULT_STALL_RULES.totalMs);
+  // A long reply is no fault, so the default starts afresh whenever a stream moves.
+  if (!isSet) waitMs = Math.min(waitMs, sinceMovedMs(timeline, expected, atMs));
+  return lasted(waitMs, limitMs, expected) ? { kind: 'total', limitMs, mayAbort: isSet } : null;
+}
+
+function sinceMovedMs(timeline: Timeline, { progress }: Expectations, atMs: number): number {
+  const sinceReadMs = progress === 'bytes' || progress === 'opaque' ? timeline.sinceReadMs(atMs) : atMs;
+  return Math.min(atMs - (timeline.lastTokenMs ?? 0), timeline.sinceWorkMs(atMs), sinceReadMs);
+}
+
+/** The first comparison spares a healthy stream the search for pauses. */
+function lasted(waitMs: number, limitMs: number, expected: Expectations): boolean {
+  return waitMs >= limitMs && expected.awakeMs(waitMs) >= limitMs;
 }
 
 function isTrickle(rules: StallRules, timeline: Timeline, atMs: number): boolean {

@@ -5,6 +5,10 @@ const TICK_MS = 20;
 export const SHIFTS = 4;
 /** Timers are this late on an idle machine too. */
 const LAG_NOISE_MS = 5;
+/** A shorter pause of ours is scheduling noise. */
+const OWN_PAUSE_MS = 50;
+/** Few, so that a proxy which pauses all the time still finds a provider's silence. */
+const MAX_PAUSES = 32;
 
 export interface TickListener {
   /** `lagMs` is how late this tick is. */
@@ -17,6 +21,7 @@ export interface TickListener {
 export class Ticker {
   readonly #clock: Clock;
   readonly #listener: TickListener;
+  readonly #pauses: { endedAt: number; lagMs: number }[] = [];
   #cancel: (() => void) | null = null;
   #wanted = false;
   #shiftsChecked = 0;
@@ -46,9 +51,22 @@ export class Ticker {
     return lagMs < LAG_NOISE_MS ? 0 : lagMs;
   }
 
+  /** How much of the time between two instants this process stood still, perhaps with its whole machine. */
+  pausedMs(from: number, to: number): number {
+    const within = (endedAt: number, lagMs: number): number =>
+      lagMs < OWN_PAUSE_MS ? 0 : Math.max(0, Math.min(to, endedAt) - Math.max(from, endedAt - lagMs));
+    const now = this.#clock.now();
+    return this.#pauses.reduce(
+      (sum, { endedAt, lagMs }) => sum + within(endedAt, lagMs),
+      within(now, this.lagAt(now)),
+    );
+  }
+
   readonly #tick = (): void => {
     const now = this.#clock.now();
     const lagMs = this.lagAt(now);
+    if (lagMs >= OWN_PAUSE_MS && this.#pauses.push({ endedAt: now, lagMs }) > MAX_PAUSES)
+      this.#pauses.shift();
     // After a pause, timers run before sockets are read. Two ticks on, reading and decompressing have caught up.
     const settledAt = this.#tickBeforeLastAt;
     this.#tickBeforeLastAt = this.#lastTickAt;

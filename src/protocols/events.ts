@@ -71,6 +71,8 @@ export class Events implements FrameListener {
     this.#begin(arrivedAt);
     if (trimmed && this.#dialect.body !== 'vectors') this.#losses.unmeasured('oversized');
     if (failed) this.#reply.error(errorCodeOf(payload));
+    // llama.cpp adds this to an empty event of whichever API it speaks.
+    if (payload.prompt_progress) this.#reply.prefill(fields(payload.prompt_progress).processed);
     if ((isFields(value) && this.#dialect.event(payload, this.#reply, name)) || failed) return;
     this.#format = before;
     if (trimmed || isHeartbeat(value, name)) return;

@@ -50,8 +50,6 @@ export interface ReplyReader extends Partial<Burden> {
   readonly unreadable: boolean;
   /** Much of one event has come, and its end has not. */
   readonly inLargeEvent: boolean;
-  /** The server has shown itself to be one that sends a tool call only when it is whole. */
-  readonly callsComeWhole: boolean;
   push(chunk: Buffer, arrivedAt: number): void;
   /** In place of `push`, for a turn of a WebSocket. */
   message?(message: Fields, arrivedAt: number): void;
@@ -119,10 +117,6 @@ class BodyReader implements ReplyReader {
 
   get inLargeEvent(): boolean {
     return this.#bytesSinceEvent > LARGE_EVENT_BYTES && this.#framer?.midEvent === true;
-  }
-
-  get callsComeWhole(): boolean {
-    return this.#reply.callsComeWhole;
   }
 
   /** Sound and events prove a stream. Until then it takes both the request and the reply to promise one. */

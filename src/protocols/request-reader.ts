@@ -5,7 +5,8 @@ import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
 import { type BodyParser, FormBody, JsonBody } from './body-parsers.ts';
 import type { Dialect } from './dialects/dialect.ts';
-import { asksToReason } from './dialects/reasoning.ts';
+import { willReason } from './dialects/reasoning.ts';
+import { isUnhurried, offersTools } from './dialects/slow-work.ts';
 import type { Fields } from './dialects/values.ts';
 import { isRepeatable } from './side-effects.ts';
 import { type DecodedListener, type Decompressor, decompressorFor } from './wire/decompress.ts';
@@ -45,10 +46,14 @@ class FactsReader implements RequestReader {
   /** Dropped with the facts, so that an open stream does not hold its prompt. */
   #body: BodyParser | null;
   #decoded = true;
+  #batchOfferedTools = false;
 
   constructor(options: RequestOptions) {
     const { dialect, path, header, losses, pace, onTurns } = options;
-    const onBatch = onTurns && ((batch: Fields): void => onTurns(dialect.request(batch, path).turns ?? []));
+    const onBatch = (batch: Fields): void => {
+      this.#batchOfferedTools ||= offersTools(batch);
+      onTurns?.(dialect.request(batch, path).turns ?? []);
+    };
     const boundary = boundaryOf(header('content-type'));
     const listener: DecodedListener = {
       // A compressed body comes back from zlib outside the meter's own guard.
@@ -57,7 +62,7 @@ class FactsReader implements RequestReader {
       pace,
     };
     this.#options = options;
-    this.#body = boundary === null ? new JsonBody(losses, onBatch) : new FormBody(boundary);
+    this.#body = boundary === null ? new JsonBody(losses, onTurns && onBatch) : new FormBody(boundary);
     this.#decompressor = decompressorFor(header('content-encoding'), listener);
     if (!this.#decompressor) losses.unmeasured('encoding');
   }
@@ -100,7 +105,7 @@ class FactsReader implements RequestReader {
   }
 
   #report(ended: boolean): void {
-    const { dialect, path, losses, onFacts } = this.#options;
+    const { dialect, path, header, losses, onFacts } = this.#options;
     const body = this.#body;
     if (!body) return;
     this.#body = null;
@@ -109,14 +114,17 @@ class FactsReader implements RequestReader {
     const facts: RequestFacts = {
       model: nameOf(members.model),
       stream: members.stream === true,
-      reasoning: asksToReason(members),
+      reasoning: false,
+      unhurried: isUnhurried(members, header),
       turns: [],
       conversational: true,
       previousResponseId: null,
     };
     guarded(losses, () => Object.assign(facts, dialect.request(members, path)));
+    facts.reasoning = willReason(members, facts.model);
+    facts.wholeOutput ||= this.#batchOfferedTools || offersTools(members);
     // What we skipped may have asked for reasoning, or offered tools. A late alarm is better than a false one.
-    if (this.skimming) Object.assign(facts, { turns: [], reasoning: true, tools: true });
+    if (this.skimming) Object.assign(facts, { turns: [], reasoning: true, wholeOutput: true });
     else if (understood && whole) facts.repeatable = isRepeatable(dialect.api, members, facts.model);
     onFacts(facts);
   }

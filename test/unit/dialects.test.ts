@@ -39,7 +39,7 @@ test.each([
   ['/v1/projects/p/locations/l/publishers/anthropic/models/c@1:rawPredict', 'anthropic.messages'],
   ['/v1beta/tunedModels/t:generateContent', 'gemini.generate'],
   ['/model/arn:aws:bedrock:r:1:inference-profile/m/converse', 'bedrock.converse'],
-  ['/v1/responses/compact', undefined],
+  ['/v1/responses/compact', 'openai.responses'],
   ['/v1/messages/count_tokens', undefined],
   ['/v1/threads/t/messages', undefined],
   ['/v1/projects/p/locations/l/publishers/anthropic/models/count-tokens:rawPredict', undefined],

@@ -194,9 +194,8 @@ describe('work that shows no token is no stall', () => {
     expect(await played(reply, { path: GEMINI_PATH, body })).toMatchObject(HEALTHY);
   });
 
-  test('but tools excuse nothing where calls are streamed, and no crawl', async () => {
+  test('but tools excuse no crawl', async () => {
     const body = { ...CHAT, tools };
-    expect((await played([chat.token(), 1700, chat.end()], { body })).kinds).toEqual(['gap']);
     const crawl = times(60, () => [500, lines({ message: { content: 'a' } })]);
     expect((await played(crawl, { path: '/api/chat', body })).kinds).toEqual(['trickle']);
   });

@@ -30,6 +30,8 @@ export const anthropicMessages: Dialect = {
         // A signature, a citation or a kind that is new to us shows work, though no token.
         if ((delta.text ?? delta.thinking ?? delta.partial_json ?? delta.content) === undefined && delta.type)
           reply.progress();
+        // Thinking that is left out of the reply comes as counts.
+        if (!delta.thinking && count(delta.estimated_tokens)) reply.open(payload.index);
         return true;
       }
       case 'content_block_start':

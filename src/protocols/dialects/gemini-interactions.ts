@@ -18,8 +18,7 @@ export const geminiInteractions: Dialect = {
     previousResponseId: nameOf(body.previous_interaction_id),
     answerOptional: body.background === true,
     // An agent works for minutes between its words.
-    wholeOutput:
-      list(body.tools).length > 0 || Boolean(body.agent) || drawsImages(body.model, body.response_modalities),
+    wholeOutput: Boolean(body.agent) || drawsImages(body.model, body.response_modalities),
   }),
   // The API's first revision calls a step `content`, and its ends `interaction.start` and `.complete`.
   event(payload, reply, name) {

@@ -31,7 +31,7 @@ export const geminiGenerate: Dialect = {
       stream: path.includes('streamGenerateContent'),
       choices: count(member(config, 'candidateCount')) || 1,
       turns: turnsOf(body),
-      wholeOutput: mayUseTools(body) || drawsImages(model, member(config, 'responseModalities')),
+      wholeOutput: drawsImages(model, member(config, 'responseModalities')),
     };
   },
   event(payload, reply) {
@@ -58,11 +58,6 @@ function isWrapped(path: string): boolean {
 
 export function drawsImages(model: unknown, modalities: unknown): boolean {
   return /-image/.test(text(model)) || list(modalities).some((name) => text(name).toLowerCase() === 'image');
-}
-
-function mayUseTools(body: Fields): boolean {
-  const { mode } = fields(member(fields(member(body, 'toolConfig')), 'functionCallingConfig'));
-  return mode !== 'NONE' && oneOrMany(body.tools).some((tool) => Object.keys(fields(tool)).length > 0);
 }
 
 /** A request may spell any member in snake case. */

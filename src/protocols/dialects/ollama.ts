@@ -1,5 +1,5 @@
 import type { Dialect, ProxyError } from './dialect.ts';
-import { chatTurns, offersTools, toolCallsIn } from './openai-chat.ts';
+import { chatTurns, toolCallsIn } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
 import type { ReplyTracker } from './reply-tracker.ts';
 import { count, durationMs, type Fields, fields } from './values.ts';
@@ -23,7 +23,6 @@ export const ollamaChat: Dialect = {
   request: (body) => ({
     stream: body.stream !== false,
     turns: chatTurns(body, nameOfCall),
-    wholeOutput: offersTools(body),
   }),
 };
 

@@ -16,12 +16,9 @@ export const openaiChat: Dialect = {
     model: openaiModel(body, path),
     choices: count(body.n) || 1,
     turns: chatTurns(body),
-    tools: offersTools(body),
     // xAI then answers with an id, by which the reply is fetched later.
     answerOptional: body.deferred === true,
-    // Gemini sends a call only when it is whole, through any bridge.
-    wholeOutput:
-      (offersTools(body) && /gemini/i.test(text(body.model))) || drawsImages(body.model, body.modalities),
+    wholeOutput: drawsImages(body.model, body.modalities),
   }),
   endsWithDone: true,
   event: readChunk,
@@ -33,10 +30,6 @@ export const openaiChat: Dialect = {
 /** Mistral's client takes an error event for a malformed chunk, and raises a schema error that hides the cause. */
 export function isMistralClient({ userAgent }: { userAgent: string }): boolean {
   return /mistral/i.test(userAgent);
-}
-
-export function offersTools(body: Fields): boolean {
-  return list(body.tools ?? body.functions).length > 0 && body.tool_choice !== 'none';
 }
 
 /** Ollama and Cohere take the same messages. */
@@ -91,7 +84,6 @@ function readChoices(payload: Fields, streamed: boolean, reply: ReplyTracker): b
   if (isFields(payload.timings)) readLlamaTimings(payload.timings, reply);
   readOpenaiUsage(payload.usage ?? groq.usage ?? fields(choices[0]).usage, reply);
   reply.tier(payload.service_tier);
-  if (payload.system_fingerprint === 'fp_ollama') reply.callsComeWhole = true;
   // Cerebras tells its time beside the usage.
   if (isFields(payload.time_info)) reply.took(durationMs(payload.time_info.total_time, 1000));
   return (
@@ -122,6 +114,8 @@ function readMessage(message: Fields, reply: ReplyTracker): void {
     reply.output('reasoning', fields(detail).text ?? fields(detail).summary);
     if (fields(detail).data) reply.open(0);
   }
+  // LiteLLM passes on Claude's thinking here, also where it has no text.
+  if (!reasoning && !message.content && list(message.thinking_blocks).length > 0) reply.open(0);
   // Groq and Perplexity tell of the searches that they run.
   if (list(message.executed_tools ?? message.reasoning_steps).length > 0) reply.open(0);
   reply.output('answer', message.content);

@@ -51,6 +51,19 @@ export const openaiResponses: Dialect = {
   },
 };
 
+/** The model sums a conversation up, in an item that only the provider can read. */
+export const openaiCompaction: Dialect = {
+  ...openaiResponses,
+  path: /\/responses\/compact$/,
+  request: (body, path) => ({ ...openaiResponses.request(body, path), wholeOutput: true }),
+  whole(body, reply) {
+    // The other items repeat the request's own messages, and are no output.
+    if (Array.isArray(body.output)) reply.answer();
+    readEnding(body, text(body.status), reply);
+    return body.object === 'response.compaction' || Array.isArray(body.output);
+  },
+};
+
 function isUnderWay(status: unknown): boolean {
   return status === 'queued' || status === 'in_progress';
 }

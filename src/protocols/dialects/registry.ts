@@ -10,13 +10,14 @@ import { openaiSpeech, openaiTranscription } from './openai-audio.ts';
 import { openaiChat } from './openai-chat.ts';
 import { openaiCompletions } from './openai-completions.ts';
 import { openaiImages } from './openai-images.ts';
-import { openaiResponses } from './openai-responses.ts';
+import { openaiCompaction, openaiResponses } from './openai-responses.ts';
 import { cohereEmbed, geminiEmbed, ollamaEmbed, openaiEmbeddings, rerank } from './retrieval.ts';
 
 const DIALECTS: readonly Dialect[] = [
   openaiChat,
   openaiCompletions,
   openaiResponses,
+  openaiCompaction,
   openaiEmbeddings,
   openaiSpeech,
   openaiTranscription,

@@ -31,8 +31,6 @@ export class ReplyTracker {
   answered = false;
   /** A reply in one piece says that it is not done. */
   pending = false;
-  /** The server is one that sends a tool call only when it is whole. */
-  callsComeWhole = false;
   /** A whole message that follows can then only repeat it. */
   outputCameInDeltas = false;
   readonly #signals: Signals;
@@ -103,6 +101,11 @@ export class ReplyTracker {
 
   progress(): void {
     this.#signals.progress();
+  }
+
+  /** How far the server says that it has read the prompt. Only a change shows work. */
+  prefill(tokens: unknown): void {
+    if (this.latest({}, 'prefill') !== this.latest({ prefill: tokens }, 'prefill')) this.progress();
   }
 
   /** Any part of a tool call. `input` is a piece of JSON text, or the parsed arguments. */

@@ -2,10 +2,12 @@
 import { nameOf } from '../../core/text.ts';
 import type { Dialect } from '../dialects/dialect.ts';
 import { geminiGenerate, member, readGeminiPart, readGeminiUsage } from '../dialects/gemini.ts';
-import { asksToReason } from '../dialects/reasoning.ts';
+import { willReason } from '../dialects/reasoning.ts';
+import { offersTools } from '../dialects/slow-work.ts';
 import { type Fields, fields, isFields, list, oneOrMany, text } from '../dialects/values.ts';
 import {
   promptlessFacts,
+  type SlowWork,
   type SocketProtocol,
   type SocketTurn,
   type TurnFollower,
@@ -76,7 +78,7 @@ class LiveFollower implements TurnFollower {
   /** The ids of the tool calls that the model is waiting for. */
   readonly #openCalls = new Set<string>();
   #model: string | null = null;
-  #reasoning = false;
+  #slowWork: SlowWork = { reasoning: false };
   #mayIgnoreSpeech = false;
   #inputInterrupts = true;
   /** The client's first content is an earlier conversation, which gets no answer. */
@@ -186,7 +188,7 @@ class LiveFollower implements TurnFollower {
   }
 
   #open(opening: { continuesTask?: boolean; unmarked?: boolean }): LiveTurn {
-    const turn = this.#opener.open({ facts: promptlessFacts(this.#model, this.#reasoning), ...opening });
+    const turn = this.#opener.open({ facts: promptlessFacts(this.#model, this.#slowWork), ...opening });
     const entry: LiveTurn = { turn, phase: 'waiting', sawSound: false };
     this.#turns.push(entry);
     return entry;
@@ -207,7 +209,7 @@ class LiveFollower implements TurnFollower {
   #readSetup(setup: Fields): void {
     // The name is a resource's: `models/NAME`, or on Vertex a longer path.
     this.#model = nameOf(text(setup.model).split('/').at(-1));
-    this.#reasoning = asksToReason(setup);
+    this.#slowWork = { reasoning: willReason(setup, this.#model), wholeOutput: offersTools(setup) };
     this.#mayIgnoreSpeech = member(fields(setup.proactivity), 'proactiveAudio') === true;
     this.#historyIsDue =
       member(fields(member(setup, 'historyConfig')), 'initialHistoryInClientContent') === true;

@@ -56,7 +56,10 @@ export interface SocketTurn {
   withdraw(): void;
 }
 
+/** What makes a long silence normal in a turn. */
+export type SlowWork = Pick<RequestFacts, 'reasoning' | 'wholeOutput' | 'unhurried'>;
+
 /** The facts of a turn whose prompt is sound, or is kept by the provider. */
-export function promptlessFacts(model: string | null, reasoning: boolean): RequestFacts {
-  return { model, stream: true, reasoning, turns: [], conversational: true, previousResponseId: null };
+export function promptlessFacts(model: string | null, slowWork: SlowWork): RequestFacts {
+  return { model, stream: true, ...slowWork, turns: [], conversational: true, previousResponseId: null };
 }

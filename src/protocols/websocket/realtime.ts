@@ -3,8 +3,9 @@ import type { OutputKind } from '../../core/signals.ts';
 import { nameOf } from '../../core/text.ts';
 import type { Dialect } from '../dialects/dialect.ts';
 import { openaiErrorBody, readOpenaiUsage } from '../dialects/openai.ts';
-import { asksToReason } from '../dialects/reasoning.ts';
+import { willReason } from '../dialects/reasoning.ts';
 import { errorCodeIn, type ReplyTracker } from '../dialects/reply-tracker.ts';
+import { offersTools } from '../dialects/slow-work.ts';
 import { type Fields, fields, isFields, text } from '../dialects/values.ts';
 import {
   promptlessFacts,
@@ -90,6 +91,7 @@ class RealtimeFollower implements TurnFollower {
   #turns: RealtimeTurn[] = [];
   #model: string | null;
   #reasoning = false;
+  #hasTools = false;
   #answersSpeech = true;
   #speechInterrupts = true;
   #toolResultCame = false;
@@ -112,7 +114,7 @@ class RealtimeFollower implements TurnFollower {
       const outOfBand = asked.conversation === 'none';
       // An app that also asks for the answer to speech gets only one.
       if (!outOfBand && this.#waitingSpeech() !== undefined) return;
-      this.#open({ eventId: nameOf(message.event_id), outOfBand }, asksToReason(asked));
+      this.#open({ eventId: nameOf(message.event_id), outOfBand }, asked);
     }
   }
 
@@ -187,7 +189,8 @@ class RealtimeFollower implements TurnFollower {
   #readSession(session: Fields): void {
     const detection = fields(fields(session.audio).input).turn_detection ?? session.turn_detection;
     this.#model ??= nameOf(session.model);
-    if ('reasoning' in session) this.#reasoning = asksToReason(session);
+    if ('reasoning' in session) this.#reasoning = willReason(session, this.#model);
+    if ('tools' in session) this.#hasTools = offersTools(session);
     if (isFields(detection)) {
       this.#answersSpeech = detection.create_response !== false;
       this.#speechInterrupts = detection.interrupt_response !== false;
@@ -203,11 +206,14 @@ class RealtimeFollower implements TurnFollower {
     return this.#turns.find(({ spoken, responseId }) => spoken && responseId === null);
   }
 
-  #open(cause: Partial<RealtimeTurn>, reasoning = false): RealtimeTurn {
+  #open(cause: Partial<RealtimeTurn>, asked: Fields = {}): RealtimeTurn {
     // A request that the server dropped would otherwise take the next one's response, and so on for ever.
     for (const earlier of cause.outOfBand ? [] : this.#inConversation())
       if (earlier.responseId === null && earlier.turn.hasStalled) this.#remove(earlier).withdraw();
-    const facts = promptlessFacts(this.#model, reasoning || this.#reasoning);
+    const facts = promptlessFacts(this.#model, {
+      reasoning: this.#reasoning || willReason(asked, this.#model),
+      wholeOutput: 'tools' in asked ? offersTools(asked) : this.#hasTools,
+    });
     const turn = this.#opener.open({ facts, continuesTask: this.#toolResultCame && !cause.outOfBand });
     const entry = {
       turn,

@@ -2,10 +2,12 @@
 import { nameOf } from '../../core/text.ts';
 import { openaiErrorBody } from '../dialects/openai.ts';
 import { openaiResponses } from '../dialects/openai-responses.ts';
-import { asksToReason } from '../dialects/reasoning.ts';
+import { willReason } from '../dialects/reasoning.ts';
+import { isUnhurried, offersTools } from '../dialects/slow-work.ts';
 import { type Fields, fields, text } from '../dialects/values.ts';
 import {
   promptlessFacts,
+  type SlowWork,
   type SocketProtocol,
   type SocketTurn,
   type TurnFollower,
@@ -43,7 +45,7 @@ class ResponsesFollower implements TurnFollower {
   readonly #lanes = new Map<string, Lane>();
   #serverNamesLanes = false;
   #model: string | null;
-  #reasoning = false;
+  #slowWork: SlowWork = { reasoning: false };
   #lastEndedId: string | null = null;
   /** The lane whose response was steered, where the server opens a successor before any turn that waits. */
   #steeredLane: string | null = null;
@@ -57,13 +59,18 @@ class ResponsesFollower implements TurnFollower {
     if (message.type !== 'response.create') return;
     const name = nameOf(message.stream_id) ?? DEFAULT_LANE;
     const lane = this.#lane(name);
-    const facts = {
-      ...promptlessFacts(null, asksToReason(message)),
-      ...openaiResponses.request(message, ''),
+    const asked = openaiResponses.request(message, '');
+    const model = asked.model ?? this.#model;
+    // Tools that were declared in the conversation stay with it.
+    const keepsTools =
+      Boolean(asked.previousResponseId) && !('tools' in message) && this.#slowWork.wholeOutput;
+    this.#model = model;
+    this.#slowWork = {
+      reasoning: willReason(message, model),
+      wholeOutput: keepsTools || offersTools(message),
+      unhurried: isUnhurried(message),
     };
-    facts.model ??= this.#model;
-    this.#model = facts.model;
-    this.#reasoning = facts.reasoning;
+    const facts = { ...promptlessFacts(model, this.#slowWork), ...asked, model };
     const turn = this.#opener.open({ facts, lane: name, generatesNothing: message.generate === false });
     if (lane.turns.push(turn) > 1) turn.suspend();
   }
@@ -94,7 +101,7 @@ class ResponsesFollower implements TurnFollower {
     const steered = this.#steeredLane === name;
     if (steered) this.#steeredLane = null;
     if (steered || lane.turns.length === 0) {
-      const facts = promptlessFacts(this.#model ?? nameOf(response.model), this.#reasoning);
+      const facts = promptlessFacts(this.#model ?? nameOf(response.model), this.#slowWork);
       lane.turns.unshift(this.#opener.open({ facts, lane: name, continuesTask: true }));
     }
     lane.responseId = nameOf(response.id);

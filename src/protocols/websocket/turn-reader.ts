@@ -12,9 +12,6 @@ export function readTurn(dialect: Dialect, listener: ReplyListener): ReplyReader
     opaque: false,
     unreadable: false,
     inLargeEvent: false,
-    get callsComeWhole() {
-      return reply.callsComeWhole;
-    },
     message(message, arrivedAt) {
       listener.event(arrivedAt);
       if (isError(message)) reply.error(errorCodeOf(message));
