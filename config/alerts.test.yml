@@ -22,6 +22,16 @@ tests:
               runbook: docs/alerts.md#tailspanstreamstalled
       - { alertname: TailspanStreamStalled, eval_time: 16m }
 
+  - name: a new pod at the address of an old one
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_stalled_streams{job="llm",instance="a",pod="old",kind="gap"}', values: '0x7 stale' }
+      - { series: 'tailspan_stalled_streams{job="llm",instance="a",pod="new",kind="gap"}', values: '_x8 0x20' }
+      - { series: 'tailspan_stalls_total{job="llm",instance="b",budget="chat",kind="gap"}', values: '0x9 1x20' }
+      - { series: 'tailspan_model_stalls_total{job="llm",instance="b",budget="batch",kind="gap"}', values: '3x30' }
+    alert_rule_test:
+      - { alertname: TailspanStreamStalled, eval_time: 10m, exp_alerts: *one-stall }
+
   - name: a stall before the first scrape
     interval: 1m
     input_series:
@@ -224,12 +234,32 @@ tests:
               dashboard: /d/tailspan?var-upstream=gpu
               runbook: docs/alerts.md#tailspanrequestsrejected
 
+  - name: a provider that hangs, so that no call ends in an error
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="gpu",outcome="ok"}', values: '0+50x10 500x10' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="gpu",outcome="client_closed"}', values: '0x10 30+30x10' }
+      - { series: 'tailspan_upstream_requests_total{job="llm",upstream="gpu",outcome="aborted"}', values: '0x10 20+20x10' }
+      - { series: 'tailspan_upstream_unanswered_total{job="llm",upstream="gpu"}', values: '0x10 50+50x10' }
+    alert_rule_test:
+      - { alertname: TailspanUpstreamErrors, eval_time: 10m }
+      - alertname: TailspanUpstreamErrors
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: 20% of calls to upstream gpu got an error or no reply in the last 10m
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanupstreamerrors
+
   - name: lone failures on a quiet upstream, a small share on a busy one, and clients that hang up
     interval: 1m
     input_series:
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="upstream_error"}', values: '0x9 1x10' }
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="truncated"}', values: '0x9 1x10' }
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="quiet",outcome="rejected"}', values: '0x9 1x10' }
+      - { series: 'tailspan_upstream_unanswered_total{job="llm",upstream="quiet"}', values: '0x9 1x10' }
+      - { series: 'tailspan_upstream_unanswered_total{job="llm",upstream="busy"}', values: '0+30x20' }
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="ok"}', values: '0+700x20' }
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="client_closed"}', values: '0+300x20' }
       - { series: 'tailspan_upstream_requests_total{job="llm",upstream="busy",outcome="upstream_error"}', values: '0+20x20' }

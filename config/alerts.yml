@@ -29,7 +29,7 @@ groups:
             # So are those of a series that was born after a scrape within the window.
             or (tailspan_model_stalls_total unless tailspan_model_stalls_total offset 5m
               and count_over_time(tailspan_model_stalls_total[5m])
-                < on (job, instance) group_left () count_over_time(tailspan_stalled_streams{kind="gap"}[5m]))
+                < on (job, instance) group_left () max by (job, instance) (count_over_time(tailspan_stalled_streams{kind="gap"}[5m])))
             or round(increase(tailspan_model_stalls_total[5m])) > 0
           )
           # This counter names no model, but is born at 0 and so misses nothing.
@@ -79,9 +79,11 @@ groups:
           runbook: docs/alerts.md#tailspanobjectiveslowburn
       - alert: TailspanUpstreamErrors
         expr: |-
-          (sum by (job, upstream) (increase(tailspan_upstream_requests_total{outcome=~"upstream_error|unreachable"}[10m])) >= 5)
+          (sum by (job, upstream) (increase(tailspan_upstream_unanswered_total[10m])) >= 5)
           / sum by (job, upstream) (increase(tailspan_upstream_requests_total[10m])) > 0.05
-        for: 2m
+          or (sum by (job, upstream) (increase(tailspan_upstream_requests_total{outcome=~"upstream_error|unreachable"}[10m])) >= 5)
+          / sum by (job, upstream) (increase(tailspan_upstream_requests_total[10m])) > 0.05
+        for: 30s
         labels:
           severity: critical
         annotations:

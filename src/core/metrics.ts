@@ -116,6 +116,11 @@ export const METRICS = {
     'upstream',
     'outcome',
   ]),
+  upstreamUnanswered: counter(
+    'tailspan_upstream_unanswered_total',
+    "Calls that erred on the provider's side, were aborted, or stalled and were given up on.",
+    ['upstream'],
+  ),
   attempts: counter('tailspan_attempts_total', 'Tries at an upstream, counted when their request ends.', [
     'upstream',
     'replica',

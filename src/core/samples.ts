@@ -2,6 +2,7 @@
 // Metrics, reports and the live page all ask here, so they agree.
 import type { Api, RequestRecord, Stall } from './record.ts';
 import type { Budget, Measure, Objective, ShareMeasure } from './settings.ts';
+import { isServerTrouble } from './status.ts';
 
 export type RequestMeasure = Exclude<Measure, 'task'>;
 
@@ -111,6 +112,14 @@ export function shareSampleOf(
   if (api === 'other') return null;
   const stalled = stalls.length > 0;
   return measure === 'stalled' ? stalled : outcome !== 'ok' && (outcome !== 'client_closed' || stalled);
+}
+
+/** Whether the upstream left a call without an answer. A request that it refused as wrong has had one. */
+export function isUnanswered({ outcome, status, stalls }: RequestRecord): boolean {
+  if (outcome === 'upstream_error') return status === null || status < 400 || isServerTrouble(status);
+  if (outcome === 'aborted' || outcome === 'client_closed')
+    return stalls.some(({ kind }) => kind !== 'client');
+  return outcome === 'unreachable';
 }
 
 /** The `limitMs` for a figure that serves every percentile at once: the p95 objective, else the loosest. */

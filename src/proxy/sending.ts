@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
 import type { AttemptReason } from '../core/record.ts';
+import { isServerTrouble } from '../core/status.ts';
 import type { AttemptMeter } from '../measure/attempt-meter.ts';
 import type { AttemptObservation } from '../measure/observation.ts';
 import type { RequestMeter } from '../measure/request-meter.ts';
@@ -36,11 +37,6 @@ export interface SendingListener extends AttemptListener {
   onSent?(): void;
   /** No slot came free in time. */
   onRefused(reason: string): void;
-}
-
-/** Whether a status says that the server is in trouble, rather than that the request is wrong. */
-export function isServerTrouble(status: number): boolean {
-  return status >= 500 || status === 408 || status === 429;
 }
 
 /**

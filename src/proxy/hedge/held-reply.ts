@@ -1,7 +1,8 @@
 import type { AttemptReason } from '../../core/record.ts';
 import type { HedgePolicy } from '../../core/settings.ts';
+import { isServerTrouble } from '../../core/status.ts';
 import { errorCode } from '../../core/text.ts';
-import { isServerTrouble, type Outgoing, Sending, type SendingListener } from '../sending.ts';
+import { type Outgoing, Sending, type SendingListener } from '../sending.ts';
 import type { ReplyEnd, ReplyHead } from '../upstream/attempt.ts';
 import type { Placement } from '../upstream/replica-set.ts';
 

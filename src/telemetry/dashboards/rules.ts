@@ -56,7 +56,7 @@ function streamStalled(): AlertRule {
       '  # So are those of a series that was born after a scrape within the window.',
       `  or (${named} unless ${named} offset 5m`,
       `    and count_over_time(${named}[5m])`,
-      `      < on (job, instance) group_left () count_over_time(${proxies()}[5m]))`,
+      `      < on (job, instance) group_left () max by (job, instance) (count_over_time(${proxies()}[5m])))`,
       orRisen(named),
       ')',
       '# This counter names no model, but is born at 0 and so misses nothing.',
@@ -100,17 +100,22 @@ function burn(name: string, severity: Severity, factor: number, long: string, sh
 
 const UPSTREAM_DASHBOARD = `/d/${OVERVIEW_UID}?var-upstream={{ $labels.upstream | urlquery }}`;
 
-/** A least count beside the share, so that one failure on a quiet night wakes nobody. */
+const endedAs = (...outcomes: Outcome[]): string =>
+  series(METRICS.upstreamRequests.name, outcomeIn(...outcomes));
+
+/** Any of `counters` may fire it. A least count beside the share, so that one failure on a quiet night wakes nobody. */
 function failing(
-  outcomes: Outcome[],
+  counters: string[],
   share: number,
   count: number,
   what: string,
 ): Omit<AlertRule, 'name' | 'severity'> {
-  const calls = (...matchers: string[]): string =>
-    increaseBy('job, upstream', series(METRICS.upstreamRequests.name, ...matchers), '10m');
+  const calls = (selector: string): string => increaseBy('job, upstream', selector, '10m');
   return {
-    expr: [`(${calls(outcomeIn(...outcomes))} >= ${count})`, `/ ${calls()} > ${share}`],
+    expr: counters.flatMap((counter, index) => [
+      `${index === 0 ? '' : 'or '}(${calls(counter)} >= ${count})`,
+      `/ ${calls(METRICS.upstreamRequests.name)} > ${share}`,
+    ]),
     for: '2m',
     summary: `${SHARE} of calls to upstream {{ $labels.upstream }} ${what} in the last 10m`,
     dashboard: UPSTREAM_DASHBOARD,
@@ -124,17 +129,25 @@ const ALERTS: AlertRule[] = [
   {
     name: 'TailspanUpstreamErrors',
     severity: 'critical',
-    ...failing(['upstream_error', 'unreachable'], 0.05, 5, 'got an error or no reply'),
+    // The second counter adds what the provider refuses as wrong, such as every call with a revoked key.
+    ...failing(
+      [METRICS.upstreamUnanswered.name, endedAs('upstream_error', 'unreachable')],
+      0.05,
+      5,
+      'got an error or no reply',
+    ),
+    // A call that hangs is counted only when it is given up on, so the outage is already that old.
+    for: '30s',
   },
   {
     name: 'TailspanStreamsTruncated',
     severity: 'warning',
-    ...failing(['truncated'], 0.01, 3, 'were cut short'),
+    ...failing([endedAs('truncated')], 0.01, 3, 'were cut short'),
   },
   {
     name: 'TailspanRequestsRejected',
     severity: 'critical',
-    ...failing(['rejected'], 0.01, 3, 'were turned away by the queue'),
+    ...failing([endedAs('rejected')], 0.01, 3, 'were turned away by the queue'),
   },
   {
     name: 'TailspanQueueSaturated',

@@ -1,5 +1,6 @@
 // Is anything stuck, and are we within budget?
 import { METRICS } from '../../core/metrics.ts';
+import type { Outcome } from '../../core/record.ts';
 import { STALLS_UID } from './frame.ts';
 import { NO_STREAMS, NO_TRAFFIC, objectiveLines, percentiles } from './latency-panels.ts';
 import { figure, graph, NOT_SCRAPED, type Panel } from './panels.ts';
@@ -10,11 +11,11 @@ const inRange = (selector: string, by = ''): string => `sum by (${by}) (increase
 const samples = filtered(METRICS.objectiveSamples);
 const samplesOver = filtered(METRICS.objectiveSamples, '', 'result="over"');
 const calls = filtered(METRICS.upstreamRequests);
-const failures = filtered(
-  METRICS.upstreamRequests,
-  '',
-  outcomeIn('upstream_error', 'truncated', 'unreachable', 'aborted', 'rejected', 'shutdown'),
-);
+const endedAs = (...outcomes: Outcome[]): string =>
+  filtered(METRICS.upstreamRequests, '', outcomeIn(...outcomes));
+const failures = endedAs('upstream_error', 'truncated', 'unreachable', 'aborted', 'rejected', 'shutdown');
+const unanswered = filtered(METRICS.upstreamUnanswered);
+const otherFailures = endedAs('truncated', 'rejected', 'shutdown');
 const STALLS_LINK = `/d/${STALLS_UID}?\${__url_time_range}&\${__all_variables}`;
 
 export function firingAlerts(): Panel {
@@ -82,8 +83,9 @@ export function statusPanels(): Panel[] {
     }),
     figure({
       title: 'Failed',
-      description: 'Share of calls in the time range that failed, leaving aside clients that hung up.',
-      expr: `${inRange(failures)} / (${inRange(calls)} > 0)`,
+      description:
+        'Share of calls in the time range that failed. Of 4xx replies and of stalled calls that clients gave up on, only the larger count is in it.',
+      expr: `(${inRange(unanswered)} + ${inRange(otherFailures)} > ${inRange(failures)} or ${inRange(failures)}) / (${inRange(calls)} > 0)`,
       unit: 'percentunit',
       whenEmpty: NO_TRAFFIC,
     }),

@@ -9,6 +9,7 @@ import {
 } from '../../core/record.ts';
 import {
   figureLimit,
+  isUnanswered,
   type RequestMeasure,
   sampleOf,
   standingOf,
@@ -69,7 +70,7 @@ export class MetricsSink implements Sink {
   /** Creates at 0 each counter that alerts depend on, so that `increase()` sees its first step. */
   declareSeries(): void {
     const { budgets, upstreams } = this.#options.settings();
-    const { stalls, hedgesSkipped, upstreamRequests } = this.#metrics;
+    const { stalls, hedgesSkipped, upstreamRequests, upstreamUnanswered } = this.#metrics;
     for (const budget of [...budgets, DEFAULT_BUDGET]) {
       for (const kind of STALL_KINDS) stalls?.add(0, NO_LABELS, budget.name, kind);
       for (const reason of HEDGE_SKIP_REASONS) hedgesSkipped?.add(0, NO_LABELS, budget.name, reason);
@@ -79,6 +80,7 @@ export class MetricsSink implements Sink {
     }
     for (const { name, furtherUrls } of upstreams) {
       for (const outcome of OUTCOMES) upstreamRequests?.add(0, NO_LABELS, name, outcome);
+      upstreamUnanswered?.add(0, NO_LABELS, name);
       if (furtherUrls.length === 0) this.#attempts.declare(name, '');
     }
     for (const { upstream, replica } of this.#options.replicas()) this.#attempts.declare(upstream, replica);
@@ -132,6 +134,7 @@ export class MetricsSink implements Sink {
     if (record.api === 'other') return;
     if (upstream !== null) {
       this.#metrics.upstreamRequests?.add(1, NO_LABELS, upstream, outcome);
+      if (isUnanswered(record)) this.#metrics.upstreamUnanswered?.add(1, NO_LABELS, upstream);
       this.#attempts.count(upstream, record);
     }
     if (record.timed !== false) this.#observeTimes(record, labels, request, hadToken);

@@ -19,6 +19,7 @@ const COUNTERS = [
   'modelStalls',
   'requests',
   'upstreamRequests',
+  'upstreamUnanswered',
   'attempts',
   'hedgesSkipped',
   'objectiveSamples',
