@@ -1,10 +1,9 @@
 import { EXIT, UserError } from '../core/errors.ts';
 import { gateOf } from '../reporting/analysis/gate.ts';
-import { windowWarnings } from '../reporting/documents/gate-tables.ts';
 import { renderCheck } from '../reporting/documents/report-document.ts';
 import { analyse, type LogOptions, prepare } from './analyse.ts';
 import { groupKeysOf } from './choices.ts';
-import { notice, print, printJson } from './output.ts';
+import { print, printJson } from './output.ts';
 
 const EXIT_CODES = { ok: EXIT.ok, over: EXIT.failure, thin: EXIT.thin };
 
@@ -24,6 +23,5 @@ export async function check(paths: string[], options: LogOptions & { by?: string
   });
   const gate = gateOf(report);
   await (options.json ? printJson({ ...report, ...gate }) : print(renderCheck(report, gate)));
-  if (gate.result !== 'over') for (const text of windowWarnings(report)) notice(`tailspan: warning: ${text}`);
   return EXIT_CODES[gate.result];
 }

@@ -31,7 +31,7 @@ export class SummarySink implements Sink {
     const seen = this.#requests.added;
     if (seen === 0) return null;
     const lines = [...this.#requests.toArray(), ...this.#stages.toArray()];
-    const report = buildReport(lines, { budgets, taskIdleMs: tasks.idleMs, window: 'all' });
+    const report = buildReport(lines, { budgets, taskIdleMs: tasks.idleMs });
     const part =
       seen > KEPT_LINES
         ? `This covers the latest ${formatCount(KEPT_LINES)} of ${formatCount(seen)} requests.\n`

@@ -41,10 +41,7 @@ function withLogSelection(reader: Command): Command {
 function withLogOptions(reader: Command): Command {
   return withLogSelection(reader)
     .option('--config <file>', 'config whose budgets are judged')
-    .option(
-      '--window <count>',
-      'how many of the latest samples to judge, or all (default: 200; all with --since or --until)',
-    )
+    .option('--window <count>', 'judge only this many of the latest samples (default: all)')
     .option('--baseline <file>', 'a saved `report --json` to compare with')
     .option('--against <duration>', 'compare with the same range this long before, such as 7d')
     .option(

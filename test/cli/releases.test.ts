@@ -27,9 +27,10 @@ describe.each(readdirSync(RELEASES))('the files of release %s', (release) => {
   });
 
   test('its log gives every field and figure that its report gave', async () => {
-    const { stdout, stderr } = await runCli(['report', log, '--config', config, '--json']);
-    // Findings are sentences, whose wording is free to improve.
-    const { findings: _findings, ...saved } = JSON.parse(readFileSync(report, 'utf8'));
+    // Findings are sentences, whose wording is free to improve. The changelog retires the other field.
+    const { findings: _findings, overInWholeLog: _over, ...saved } = JSON.parse(readFileSync(report, 'utf8'));
+    const flags = ['--config', config, '--window', String(saved.window), '--json'];
+    const { stdout, stderr } = await runCli(['report', log, ...flags]);
     expect(JSON.parse(stdout)).toMatchObject(saved);
     expect(stderr).toBe('');
   });

@@ -17,17 +17,14 @@ const log = (lines) => file('a.jsonl', toJsonl(lines));
 const json = async (...args) => JSON.parse((await runCli([...args, '--json'])).stdout);
 const ago = (ms) => new Date(Date.now() - ms).toISOString();
 
-test('check warns when the default window passes what the whole log would fail', async () => {
+test('check fails a log with an incident that is over, unless a window leaves it out', async () => {
   const lines = requests(667, (index) => ({
     at: ago(1e6 - index * 1000),
     totalMs: index < 109 ? 40_000 : 900,
   }));
   const args = ['check', log(lines), '--config', file('c.yaml', 'budgets:\n  - p95: { total: 8s }\n')];
-  expect(await runCli(args)).toMatchObject({
-    code: 0,
-    stderr: expect.stringMatching(/warning: .* whole log would fail: default total p95 is 40 s/),
-  });
-  expect(await runCli([...args, '--since', '24h'])).toMatchObject({ code: 1, stderr: '' });
+  expect(await runCli(args)).toMatchObject({ code: 1, stderr: '' });
+  expect(await runCli([...args, '--window', '200'])).toMatchObject({ code: 0, stderr: '' });
   expect((await runCli([...args, '--window', 'all'])).code).toBe(1);
 });
 

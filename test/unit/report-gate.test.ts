@@ -15,16 +15,14 @@ describe('the window', () => {
   const judged = (options) => buildReport(lines, { budgets: [chat([p95('total', 8000)])], ...options });
 
   test.each([
-    [{}, 200, 'ok', 1],
-    [{ sinceEpochMs: LOG_START }, 667, 'over', 0],
-    [{ untilEpochMs: LOG_START + 1e9 }, 667, 'over', 0],
-    [{ window: 'all' }, 667, 'over', 0],
-    [{ window: 600 }, 600, 'over', 0],
-    [{ window: 50, sinceEpochMs: LOG_START }, 50, 'ok', 0],
-  ])('with %j holds %i samples', (options, n, verdict, warnings) => {
-    const report = judged(options);
-    expect(report.verdicts).toMatchObject([{ n, verdict }]);
-    expect(report.overInWholeLog).toHaveLength(warnings);
+    [{}, 667, 'over'],
+    [{ sinceEpochMs: LOG_START }, 667, 'over'],
+    [{ window: 'all' }, 667, 'over'],
+    [{ window: 600 }, 600, 'over'],
+    [{ window: 200 }, 200, 'ok'],
+    [{ window: 50, sinceEpochMs: LOG_START }, 50, 'ok'],
+  ])('with %j holds %i samples', (options, n, verdict) => {
+    expect(judged(options).verdicts).toMatchObject([{ n, verdict }]);
   });
 });
 

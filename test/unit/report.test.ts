@@ -82,9 +82,10 @@ describe('verdicts', () => {
   const budgets = [budget('chat', {}, ['total', 'p95', 2000])];
   const verdictOf = (lines) => buildReport(lines, { budgets }).verdicts[0];
 
-  test('judge the latest 200 by time, whatever the order of the lines', () => {
+  test('with a window judge the latest by time, whatever the order of the lines', () => {
     const lines = requests(1000, (index) => ({ totalMs: index < 800 ? 9000 : 2000 }));
-    expect(verdictOf(lines.reverse())).toMatchObject({ n: 200, value: 2000, verdict: 'ok', overBy: null });
+    const { verdicts } = buildReport(lines.reverse(), { budgets, window: 200 });
+    expect(verdicts[0]).toMatchObject({ n: 200, value: 2000, verdict: 'ok', overBy: null });
   });
 
   test('are thin under 20 samples, and say by how much they are over', () => {

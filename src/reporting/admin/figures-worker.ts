@@ -4,10 +4,12 @@ import type { LogLine } from '../../core/record.ts';
 import type { RequestMeasure } from '../../core/samples.ts';
 import { Ledger } from '../analysis/ledger.ts';
 import { buildReport } from '../analysis/report.ts';
-import { VERDICT_WINDOW } from '../analysis/verdicts.ts';
 import { LatestLines } from './latest-lines.ts';
 import { type TailOptions, tailsOf } from './tails.ts';
 import type { Tails } from './views.ts';
+
+/** The live page says how things stand now, so it judges only the latest samples. */
+const VERDICT_WINDOW = 200;
 
 /** The whole report, or the page's figures for a measure. */
 export type FiguresRequest = 'report' | RequestMeasure;
@@ -28,7 +30,7 @@ parentPort?.on('message', (message: FiguresWorkerInput) => {
   const lines = latest.since(null);
   const answer =
     question === 'report'
-      ? buildReport(lines, { ...options, findings: false })
+      ? buildReport(lines, { ...options, window: VERDICT_WINDOW, findings: false })
       : liveTails(lines, question, options);
   parentPort?.postMessage(JSON.stringify(answer));
 });

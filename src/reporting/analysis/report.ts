@@ -7,11 +7,11 @@ import { type Group, Grouping } from './groups.ts';
 import { addHedge, type HedgeTotals, noHedges } from './hedges.ts';
 import { Ledger, type LedgerOptions } from './ledger.ts';
 import { type Plots, plotsOf } from './plots.ts';
-import { isBounded, type NameFilter, type TimeRange } from './selection.ts';
+import type { NameFilter, TimeRange } from './selection.ts';
 import { type Stage, StageSamples } from './stages.ts';
 import type { PercentileMethod } from './statistics.ts';
 import { forEachTask } from './tasks.ts';
-import { Judge, type ShareVerdict, VERDICT_WINDOW, type Verdict, type VerdictWindow } from './verdicts.ts';
+import { Judge, type ShareVerdict, type Verdict, type VerdictWindow } from './verdicts.ts';
 
 /** Saved reports are baselines for later releases: add fields, and never change what one means. */
 export const REPORT_VERSION = 1;
@@ -36,8 +36,6 @@ export interface Report {
   hedges: HedgeTotals;
   verdicts: Verdict[];
   shares: ShareVerdict[];
-  /** Objectives that the default window does not fail and the whole log does, as judged on the whole log. */
-  overInWholeLog: (Verdict | ShareVerdict)[];
   findings: Finding[];
   /** The earlier range that `--against` compares with. */
   against?: { from: string; to: string; requests: number };
@@ -53,7 +51,7 @@ export interface ReportOptions extends LedgerOptions {
   baseline?: Baseline;
   /** Another range of the same log, to take as the baseline. */
   earlier?: Required<TimeRange>;
-  /** By default all samples of a range that is named, and otherwise the latest 200. */
+  /** By default every sample is judged. */
   window?: VerdictWindow;
 }
 
@@ -80,7 +78,14 @@ export class ReportBuilder {
   /** The charts' numbers cost another pass, so they are made only when asked for. */
   finish(skippedLines = 0): { report: Report; plots(): Plots } {
     const options = this.#options;
-    const { budgets = [], filter = {}, by = ['model'], method = 'rank', findings = true } = options;
+    const {
+      budgets = [],
+      filter = {},
+      by = ['model'],
+      method = 'rank',
+      findings = true,
+      window = 'all',
+    } = options;
     const ledger = this.#ledger;
     const groupings: Grouping[] = [];
     const groupingBy = (keys: readonly GroupKey[]): Grouping => {
@@ -133,7 +138,9 @@ export class ReportBuilder {
       groups: shown.toGroups(method),
       stages: stages.toStages(method),
       hedges,
-      ...this.#judged(judge, method),
+      window,
+      verdicts: judge.verdicts(window, method),
+      shares: judge.shares(window),
       findings: models ? findingsOf(ledger, models.all, method) : [],
       ...(earlier && { against: earlier.against }),
       ...(baseline && compared && { differences: compare(baseline, compared) }),
@@ -143,22 +150,6 @@ export class ReportBuilder {
 
   get #taskIdleMs(): number {
     return this.#options.taskIdleMs ?? DEFAULT_SETTINGS.tasks.idleMs;
-  }
-
-  #judged(
-    judge: Judge,
-    method: PercentileMethod,
-  ): Pick<Report, 'window' | 'verdicts' | 'shares' | 'overInWholeLog'> {
-    const chosen = this.#options.window ?? (isBounded(this.#options) ? 'all' : null);
-    const window = chosen ?? VERDICT_WINDOW;
-    const verdicts = judge.verdicts(window, method);
-    const shares = judge.shares(window);
-    const latest = [...verdicts, ...shares];
-    const whole = chosen === null ? [...judge.verdicts('all', method), ...judge.shares('all')] : [];
-    const overInWholeLog = whole.filter(
-      ({ verdict }, at) => verdict === 'over' && latest[at]?.verdict !== 'over',
-    );
-    return { window, verdicts, shares, overInWholeLog };
   }
 
   #earlierBaseline(

@@ -13,7 +13,7 @@ type FilterKey = (typeof FILTER_KEYS)[number];
 /** Globs, as in a budget's `match`. */
 export type NameFilter = Partial<Record<FilterKey, string>>;
 
-export function isBounded({ sinceEpochMs, untilEpochMs }: TimeRange): boolean {
+function isBounded({ sinceEpochMs, untilEpochMs }: TimeRange): boolean {
   return sinceEpochMs !== undefined || untilEpochMs !== undefined;
 }
 

@@ -19,7 +19,6 @@ import type { LedgerRow } from './row.ts';
 import { type PercentileMethod, percentile, positionOf, sortedSample, tidy } from './statistics.ts';
 import type { TimedTask } from './tasks.ts';
 
-export const VERDICT_WINDOW = 200;
 export const MIN_VERDICT_SAMPLES = 20;
 
 /** How many of the latest samples are judged. */

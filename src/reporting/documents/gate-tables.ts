@@ -29,23 +29,13 @@ export function verdictTable({ verdicts, shares, window }: Report): Section {
   const notes = [
     verdicts.some(({ atLeast }) => atLeast) &&
       '≥ marks a request that stalled and never finished. It is over, however soon it was ended.',
-    needed > 0 && `The window is too short for a share so small: pass --window ${needed}, or --since.`,
+    needed > 0 && `The window is too short for a share so small: pass --window ${needed}, or none.`,
   ];
   return {
     title: `Budgets, on ${window === 'all' ? 'all samples' : `the latest ${window} samples`}`,
     table: { columns, rows, alarming: all.map(({ verdict }) => verdict === 'over') },
     notes: notes.filter((text) => text !== false),
   };
-}
-
-/** A sentence if the default window hides a failure, or none. */
-export function windowWarnings({ overInWholeLog, window }: Report): string[] {
-  const [first] = overInWholeLog;
-  if (!first) return [];
-  const more = overInWholeLog.length > 1 ? `, and ${overInWholeLog.length - 1} more` : '';
-  return [
-    `Only the latest ${window} samples were judged. The whole log would fail: ${describeVerdict(first)}${more}. Pass --window all or --since to judge it.`,
-  ];
 }
 
 export function describeVerdict(one: AnyVerdict): string {

@@ -6,7 +6,7 @@ import type { Report } from '../analysis/report.ts';
 import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
 import { counted, formatCount, formatShare, listed } from '../analysis/wording.ts';
 import { type Bullet, left, right, type Section } from './document.ts';
-import { describeVerdict, windowWarnings } from './gate-tables.ts';
+import { describeVerdict } from './gate-tables.ts';
 import { renderText } from './text.ts';
 
 /** A terminal of 24 lines, less one for the prompt. */
@@ -26,7 +26,6 @@ export function summarySection(report: Report, withFindings: boolean): Section {
   const texts = [
     outcomeText(report),
     ...budgetText(report),
-    ...windowWarnings(report),
     ...baselineText(report),
     ...hedgeText(report),
     ...findings.slice(0, MAX_FINDINGS).map(({ text }) => text),
