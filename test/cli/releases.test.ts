@@ -29,7 +29,7 @@ describe.each(readdirSync(RELEASES))('the files of release %s', (release) => {
   test('its log gives every field and figure that its report gave', async () => {
     // Findings are sentences, whose wording is free to improve. The changelog retires the other field.
     const { findings: _findings, overInWholeLog: _over, ...saved } = JSON.parse(readFileSync(report, 'utf8'));
-    const flags = ['--config', config, '--window', String(saved.window), '--json'];
+    const flags = ['--config', config, '--window', String(saved.window ?? 200), '--json'];
     const { stdout, stderr } = await runCli(['report', log, ...flags]);
     expect(JSON.parse(stdout)).toMatchObject(saved);
     expect(stderr).toBe('');

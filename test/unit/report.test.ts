@@ -135,7 +135,7 @@ describe('tasks', () => {
       task: `t${index >> 1}`,
       totalMs: index < 9600 ? 900 : 100,
     }));
-    const report = buildReport(lines, { budgets: [budget('agent', {}, ['task', 'p99', 1100])] });
+    const report = buildReport(lines, { window: 200, budgets: [budget('agent', {}, ['task', 'p99', 1100])] });
     expect(report.groups[0].measures.task.n).toBe(5000);
     expect(report.verdicts[0]).toMatchObject({ n: 200, value: 1100, verdict: 'ok' });
   });
