@@ -134,9 +134,10 @@ test('the admin port refuses a name that a web page could have pointed at it', a
   ];
   const [refusal] = await expectAll(403, {}, foreign);
   expect(refusal.text()).toContain('publicUrl');
-  await expectAll(403, {}, foreign, '/');
+  for (const path of ['/', '/metrics']) await expectAll(403, {}, foreign, path);
+  await expectAll(200, {}, own, '/metrics');
   await expectAll(200, {}, own);
-  for (const path of ['/metrics', '/healthz', '/readyz']) await expectAll(200, {}, foreign, path);
+  for (const path of ['/healthz', '/readyz']) await expectAll(200, {}, foreign, path);
   await expectAll(200, { publicUrl: 'https://evil.example' }, foreign.slice(0, 2));
   await expectAll(403, { publicUrl: 'https://evil.example' }, foreign.slice(2));
   await expectAll(200, { adminToken: 't' }, foreign, '/api/requests', { authorization: 'Bearer t' });

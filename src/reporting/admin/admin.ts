@@ -42,7 +42,7 @@ export function createAdmin(deps: AdminDeps): { app: Hono; sink: Sink } {
     for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
     return next();
   });
-  if (deps.token !== null) app.use(requireToken(deps.token));
+  app.use(deps.token === null ? refuseForeignHosts(deps.settings) : requireToken(deps.token));
   app.get('/metrics', (context) => {
     const { accept, 'accept-encoding': acceptEncoding } = context.req.header();
     const { contentType, contentEncoding, body } = deps.scrape({ accept, acceptEncoding });
@@ -50,7 +50,6 @@ export function createAdmin(deps: AdminDeps): { app: Hono; sink: Sink } {
     if (contentEncoding !== null) context.header('content-encoding', contentEncoding);
     return replyInPieces(context, contentType, body);
   });
-  if (deps.token === null) app.use(refuseForeignHosts(deps.settings));
   app.route('/api', apiRoutes(deps, history, figures, log));
   app.route('/', assetRoutes());
   app.notFound((context) => context.json({ error: 'no such route on the admin port' }, 404));
