@@ -75,6 +75,16 @@ test("replicas' folders are read at any depth, and no log twice", async () => {
   expect(warnings).toEqual([]);
 });
 
+test('a demo or a sweep is not read along with real traffic, unless it is named', async () => {
+  const [real, demo, sweep] = requests(3).map((record) => toJsonl([record]));
+  const trials = { 'tailspan-demo/a.jsonl': demo, 'tailspan-sweep/a.jsonl': sweep };
+  const times = async (...paths) => (await read(...paths)).lines.map(({ at }) => at).sort();
+  const dir = folder({ ...trials, 'z.jsonl': real });
+  expect(await times(dir)).toEqual([atMs(0)]);
+  expect(await times(dir, join(dir, 'tailspan-sweep'))).toEqual([0, 2000].map(atMs));
+  expect(await times(folder(trials))).toEqual([1000, 2000].map(atMs));
+});
+
 test('a minimal record counts', async () => {
   const { lines } = await readText(
     '{"type":"request","totalMs":5}\n{"type":"request","totalMs":1,"status":500}',

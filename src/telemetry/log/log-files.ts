@@ -6,6 +6,9 @@ import { textOf } from './file-text.ts';
 
 export const LOG_NAME = /\.jsonl(\.gz)?$/i;
 
+/** Where made-up traffic goes, inside the default log folder, so that it is never judged along with the real. */
+export const TRIAL_FOLDERS = { demo: 'tailspan-demo', sweep: 'tailspan-sweep' } as const;
+
 export interface LogFile {
   path: string;
   bytes: number;
@@ -13,7 +16,10 @@ export interface LogFile {
   modifiedEpochMs?: number;
 }
 
-/** The files named, and the logs in the folders named at any depth. Each log appears once. */
+/**
+ * The files named, and the logs in the folders named at any depth. Each log appears once.
+ * A trial's folder is read only if it is named, or no other log is beside it.
+ */
 export async function findLogFiles(paths: readonly string[]): Promise<LogFile[]> {
   const files = new Map<string, LogFile>();
   const seen = new Set<string>();
@@ -35,7 +41,10 @@ export async function findLogFiles(paths: readonly string[]): Promise<LogFile[]>
       if (!named && path.endsWith('lost+found')) return [];
       throw unreadable(path, error);
     });
-    for (const name of names.sort()) await visit(join(path, name), false);
+    const trials = names.sort().filter((name) => Object.values<string>(TRIAL_FOLDERS).includes(name));
+    const foundBefore = files.size;
+    for (const name of names) if (!trials.includes(name)) await visit(join(path, name), false);
+    if (files.size === foundBefore) for (const name of trials) await visit(join(path, name), false);
   };
   for (const path of paths) await visit(path, true);
 
