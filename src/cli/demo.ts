@@ -38,8 +38,6 @@ export async function demo(
   const app = await startApp(settings, {
     terminal: { requests: options.quiet ? null : process.stderr, notices: process.stderr },
     sinks: [{ name: 'report', onRecord: keep, onStage: keep, onClient: keep }],
-    // Only notifications may go through a forward proxy: the simulated provider is on this machine.
-    proxyEnv: { ...process.env, no_proxy: `127.0.0.1,${process.env.no_proxy || process.env.NO_PROXY || ''}` },
   }).catch(async (error: unknown) => {
     await provider.close();
     throw error;

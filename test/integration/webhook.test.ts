@@ -1,9 +1,7 @@
-import { createServer } from 'node:http';
-import { connect } from 'node:net';
 import { expect, test } from 'vitest';
 import { Webhook } from '../../src/telemetry/notify/webhook.ts';
 import { fakeClock } from '../support/fake-clock.ts';
-import { listenOnLoopback, startUpstream, until } from '../support/proxy.ts';
+import { startUpstream, until } from '../support/proxy.ts';
 
 /** Delivers one message. `waits` lists the pauses between its tries, which pass at once. */
 async function deliver(url, env = {}) {
@@ -62,17 +60,13 @@ test('a receiver that hangs is hung up on, and a stop cuts the retries short', a
   expect([await delivery, receiver.calls.length]).toEqual(['the post failed: no answer', 2]);
 });
 
-test('posts go through the forward proxy, unless NO_PROXY names the receiver', async () => {
+test('posts go through the forward proxy, unless the receiver is on this machine', async () => {
   const receiver = await startUpstream(({ response }) => response.end());
-  const tunnels = [];
-  const forward = await listenOnLoopback(
-    createServer().on('connect', ({ url }, socket) => {
-      tunnels.push(url);
-      const onward = connect(receiver.port, '127.0.0.1', () => socket.write('HTTP/1.1 200 OK\r\n\r\n'));
-      socket.pipe(onward.on('error', () => {})).pipe(socket);
-    }),
-  );
-  await deliver(receiver.url, { HTTP_PROXY: forward.url });
-  await deliver(receiver.url, { HTTP_PROXY: forward.url, NO_PROXY: '127.0.0.1' });
-  expect([tunnels, receiver.calls.length]).toEqual([[`127.0.0.1:${receiver.port}`], 2]);
+  const forward = await startUpstream(({ response }) => response.end());
+  for (const url of ['http://hooks.test/a', `${receiver.url}/b`])
+    await deliver(url, { HTTP_PROXY: forward.url });
+  expect([forward, receiver].map(({ calls }) => calls.map(({ request }) => request.url))).toEqual([
+    ['http://hooks.test/a'],
+    ['/b'],
+  ]);
 });

@@ -6,7 +6,14 @@ import type { Clock } from '../../core/clock.ts';
 import { rawHeadersOf } from '../../internals/upstream-socket.ts';
 import type { AttemptObservation, HeaderLookup } from '../../measure/observation.ts';
 import { headerValue, type ParsedHeaders, replyHeaders } from '../headers.ts';
-import { type Connection, type ConnectionPool, failureCode, type ReplyHandler } from './connections.ts';
+import {
+  type Connection,
+  type ConnectionPool,
+  failureCode,
+  type OutboundRequest,
+  type ReplyHandler,
+} from './connections.ts';
+import { proxyRefusal } from './outbound-proxy.ts';
 
 export interface ReplyHead {
   status: number;
@@ -67,7 +74,7 @@ export class Attempt implements ReplyHandler {
     this.#listener = listener;
   }
 
-  send(pool: ConnectionPool, request: Dispatcher.DispatchOptions): void {
+  send(pool: ConnectionPool, request: OutboundRequest): void {
     // undici must never send a request again by itself: it may have been billed.
     request.idempotent = false;
     this.#connection = pool.send(request, this);
@@ -110,6 +117,11 @@ export class Attempt implements ReplyHandler {
     parsed: ParsedHeaders,
     socket: Duplex,
   ): void {
+    // Hanging up may wait for its turn, and by then this socket is no longer the connection's.
+    if (this.#state === 'over') {
+      socket.destroy();
+      return;
+    }
     this.#meter.observe({ type: 'replyHead', status, header: (name) => headerValue(parsed, name) });
     this.#listener.onUpgrade?.(replyHeaders(rawHeadersOf(controller), parsed), socket);
   }
@@ -121,6 +133,8 @@ export class Attempt implements ReplyHandler {
     statusText = '',
   ): void {
     if (status < 200 || this.#state === 'over') return;
+    // It is our password that the forward proxy wants, which the app could not give.
+    if (status === 407 && this.#connection?.relay) throw proxyRefusal(status);
     const arrivedAt = this.#scheduleFlush();
     const header: HeaderLookup = (name) => headerValue(parsed, name);
     const declared = status === 204 || status === 304 ? '0' : header('content-length');

@@ -2,14 +2,16 @@
 // cancel one, or stay constant-time with thousands open, so each request here has an undici Client to itself.
 
 import type { LookupFunction, Socket } from 'node:net';
+import { urlToHttpOptions } from 'node:url';
 import { buildConnector, Client, type Dispatcher, errors } from 'undici';
+import { portOf } from '../../core/base-url.ts';
 import type { Clock } from '../../core/clock.ts';
 import { errorCode } from '../../core/text.ts';
 import { readBeforeFailing, startConnect, tolerateContinue } from '../../internals/upstream-socket.ts';
 import type { Descriptors } from '../descriptors.ts';
 import { ClosingHabit, COOLING_MS } from './closing-habit.ts';
 import { HangUps } from './hang-ups.ts';
-import { openTunnel } from './outbound-proxy.ts';
+import { openTunnel, proxyHeaders } from './outbound-proxy.ts';
 
 export const MAX_HEADER_BYTES = 128 * 1024;
 export const CONNECT_TIMEOUT = 'CONNECT_TIMEOUT';
@@ -26,6 +28,9 @@ const CLIENT_OPTIONS = {
 /** Node's 250 ms for each address of a host is too little for a provider on another continent. */
 const ADDRESS_ATTEMPT_MS = 2000;
 
+/** A timer that is this late was held up by a pause of the whole process. */
+const PAUSED_MS = 1000;
+
 /** undici would make an error for each connection that we close, and its stack trace is most of the cost. */
 const HUNG_UP = new errors.ClientDestroyedError();
 
@@ -33,6 +38,11 @@ export interface ReplyHandler extends Dispatcher.DispatchHandler {
   /** The request needs a new connection. */
   onConnecting(): void;
   onConnected(connectMs: number): void;
+}
+
+export interface OutboundRequest extends Dispatcher.DispatchOptions {
+  /** A list has names and values in turn. */
+  headers?: string[] | Record<string, string>;
 }
 
 export interface PoolOptions {
@@ -74,9 +84,15 @@ export class ConnectionPool {
   }
 
   /** Sends one request, once. The caller then releases or destroys the connection. */
-  send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): Connection {
-    const index = this.#idle.findLastIndex((idle) => !this.habit.suspected || idle.cooled);
-    const [connection = new Connection(this, this.#options)] = index < 0 ? [] : this.#idle.splice(index, 1);
+  send(request: OutboundRequest, handler: ReplyHandler): Connection {
+    const { url, proxy } = this.#options;
+    // Many forward proxies tunnel only to port 443, but few carry a WebSocket in any other way.
+    const relay = url.protocol === 'http:' && !request.upgrade ? proxy : null;
+    const index = this.#idle.findLastIndex(
+      (idle) => idle.relay === relay && (!this.habit.suspected || idle.cooled),
+    );
+    const [connection = new Connection(this, this.#options, relay)] =
+      index < 0 ? [] : this.#idle.splice(index, 1);
     connection.send(request, handler);
     return connection;
   }
@@ -98,7 +114,7 @@ export class ConnectionPool {
   }
 
   /** Connects within the time limit, calling `done` exactly once. Returns a function that gives up. */
-  dial(target: buildConnector.Options, done: (result: Socket | Error) => void): () => void {
+  dial(relayed: boolean, done: (result: Socket | Error) => void): () => void {
     const { url, proxy, clock, connectTimeoutMs, descriptors } = this.#options;
     if (descriptors?.take() === false) {
       process.nextTick(done, Object.assign(new Error('No descriptor is left'), { code: 'EMFILE' }));
@@ -120,23 +136,39 @@ export class ConnectionPool {
     };
     const giveUp = (): void =>
       settle(Object.assign(new Error('Connect timed out'), { code: CONNECT_TIMEOUT }));
-    const cancelTimer = clock.after(connectTimeoutMs, giveUp);
-    const connect = (httpSocket?: Socket): void => {
-      abandon = startConnect(this.#connector, { ...target, httpSocket }, (...[error, socket]) =>
-        settle(error === null ? socket : error),
+    // The time in which we stood still says nothing of the upstream.
+    const startTimer = (): (() => void) => {
+      const dueAt = clock.now() + connectTimeoutMs;
+      return clock.after(connectTimeoutMs, () => {
+        if (clock.now() - dueAt < PAUSED_MS) giveUp();
+        else cancelTimer = startTimer();
+      });
+    };
+    let cancelTimer = startTimer();
+    const connect = (to: URL, then: (socket: Socket) => void, httpSocket?: Socket): void => {
+      const { host, protocol } = to;
+      const { hostname } = urlToHttpOptions(to);
+      const target = { host, hostname: hostname ?? '', protocol, port: portOf(to), httpSocket };
+      abandon = startConnect(this.#connector, target, (...[error, socket]) =>
+        error === null ? then(socket) : settle(error),
       );
     };
-    if (proxy === null) connect();
+    if (proxy === null || relayed) connect(proxy ?? url, settle);
     else {
-      abandon = openTunnel(proxy, url, (tunnel) =>
-        tunnel instanceof Error || url.protocol === 'http:' ? settle(tunnel) : connect(tunnel),
-      );
+      connect(proxy, (socket) => {
+        abandon = openTunnel(socket, proxy, url, (tunnel) =>
+          tunnel instanceof Error || url.protocol === 'http:' ? settle(tunnel) : connect(url, settle, tunnel),
+        );
+      });
     }
     return giveUp;
   }
 }
 
 export class Connection {
+  /** The forward proxy that reads each request and sends it on. Null for a direct connection or a tunnel. */
+  readonly relay: URL | null;
+  readonly #origin: string;
   readonly #pool: ConnectionPool;
   readonly #clock: Clock;
   readonly #client: Client;
@@ -145,12 +177,14 @@ export class Connection {
   #stopDialling: (() => void) | null = null;
   #releasedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(pool: ConnectionPool, { url, clock }: PoolOptions) {
+  constructor(pool: ConnectionPool, { url, clock }: PoolOptions, relay: URL | null) {
+    this.relay = relay;
+    this.#origin = url.origin;
     this.#pool = pool;
     this.#clock = clock;
     this.#client = new Client(url.origin, {
       ...CLIENT_OPTIONS,
-      connect: (target, callback) => this.#connect(target, callback),
+      connect: (_target, callback) => this.#connect(callback),
     });
   }
 
@@ -162,9 +196,15 @@ export class Connection {
     return this.#clock.now() - this.#releasedAt >= COOLING_MS;
   }
 
-  send(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
+  send(request: OutboundRequest, handler: ReplyHandler): void {
     this.#handler = handler;
     if (this.#socket !== null) tolerateContinue(this.#socket);
+    if (this.relay !== null) {
+      const { headers = [] } = request;
+      const listed = Array.isArray(headers) ? headers : Object.entries(headers).flat();
+      request.path = this.#origin + request.path;
+      request.headers = [...listed, ...proxyHeaders(this.relay)];
+    }
     this.#client.dispatch(request, handler);
   }
 
@@ -187,11 +227,11 @@ export class Connection {
     this.#stopDialling?.();
   }
 
-  #connect(target: buildConnector.Options, callback: buildConnector.Callback): void {
+  #connect(callback: buildConnector.Callback): void {
     const startedAt = this.#clock.now();
     const { generation } = this.#pool.habit;
     this.#handler?.onConnecting();
-    this.#stopDialling = this.#pool.dial(target, (result) => {
+    this.#stopDialling = this.#pool.dial(this.relay !== null, (result) => {
       this.#stopDialling = null;
       if (result instanceof Error) {
         callback(result, null);

@@ -1,14 +1,17 @@
 // Reaching an upstream through the forward proxy that HTTPS_PROXY or HTTP_PROXY names.
 
 import { request as httpRequest } from 'node:http';
-import { request as httpsRequest } from 'node:https';
 import { BlockList, isIP, type Socket } from 'node:net';
 import { portOf } from '../../core/base-url.ts';
 import { UserError } from '../../core/errors.ts';
+import { bareHost, isLoopback, isWildcard } from '../../core/hosts.ts';
 import { percentDecoded } from '../../core/text.ts';
 
-/** The proxy for `target`, read from the environment as curl does, or null for a direct connection. */
+/** The proxy that the environment names for `target`, or null for a direct connection. */
 export function outboundProxyFor(target: URL, env: NodeJS.ProcessEnv): URL | null {
+  const host = bareHost(target.hostname);
+  // A forward proxy would read the key and the prompt, and then reach its own machine in place of ours.
+  if (isLoopback(host) || isWildcard(host)) return null;
   const name = target.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
   const value = env[name.toLowerCase()] || env[name];
   const exceptions = (env.no_proxy || env.NO_PROXY || '').toLowerCase().split(/[\s,]+/);
@@ -39,31 +42,33 @@ function covers(exception: string, target: URL): boolean {
   );
 }
 
-/** Opens a CONNECT tunnel to `target`. `done` is called once. Returns a function that gives up. */
-export function openTunnel(proxy: URL, target: URL, done: (result: Socket | Error) => void): () => void {
-  const authority = `${target.hostname}:${portOf(target)}`;
+/** What a request to the forward proxy itself carries, as names and values in turn. */
+export function proxyHeaders(proxy: URL): string[] {
   const credentials = basicCredentials(proxy);
-  const host = bareHost(proxy.hostname);
-  const request = (proxy.protocol === 'https:' ? httpsRequest : httpRequest)({
-    method: 'CONNECT',
-    host,
-    // Otherwise the proxy's certificate would be checked against the Host header, which names the target.
-    servername: isIP(host) === 0 ? host : '',
-    port: portOf(proxy),
-    path: authority,
-    headers: { host: authority, ...(credentials && { 'proxy-authorization': credentials }) },
-    agent: false,
-  });
-  request.on('error', done).on('connect', ({ statusCode = 0 }, socket) => {
-    if (statusCode >= 200 && statusCode < 300) {
-      done(socket.setNoDelay(true));
-    } else {
-      socket.destroy();
-      done(Object.assign(new Error('The forward proxy refused'), { code: `PROXY_${statusCode}` }));
-    }
-  });
-  request.end();
-  return () => request.destroy();
+  return credentials === null ? [] : ['proxy-authorization', credentials];
+}
+
+export function proxyRefusal(status: number): Error {
+  return Object.assign(new Error('The forward proxy refused'), { code: `PROXY_${status}` });
+}
+
+/** Turns `socket`, a connection to `proxy`, into a tunnel to `target`. `done` is called once. Returns a function that gives up. */
+export function openTunnel(
+  socket: Socket,
+  proxy: URL,
+  target: URL,
+  done: (result: Socket | Error) => void,
+): () => void {
+  const path = `${target.hostname}:${portOf(target)}`;
+  // Node would ask the proxy to close the connection.
+  const headers = ['host', path, 'connection', 'keep-alive', ...proxyHeaders(proxy)];
+  httpRequest({ method: 'CONNECT', path, headers, createConnection: () => socket })
+    .on('error', done)
+    .on('connect', ({ statusCode = 0 }) =>
+      done(statusCode >= 200 && statusCode < 300 ? socket : proxyRefusal(statusCode)),
+    )
+    .end();
+  return () => socket.destroy();
 }
 
 /** The user and password in a URL, as the value of an authorization header. */
@@ -71,8 +76,4 @@ export function basicCredentials({ username, password }: URL): string | null {
   if (username === '' && password === '') return null;
   const decoded = percentDecoded(`${username}:${password}`);
   return `Basic ${Buffer.from(decoded, 'latin1').toString('base64')}`;
-}
-
-function bareHost(hostname: string): string {
-  return hostname.replace(/^\[(.*)\]$/, '$1');
 }
