@@ -53,6 +53,7 @@ export class Ticker {
 
   /** How much of the time between two instants this process stood still, perhaps with its whole machine. */
   pausedMs(from: number, to: number): number {
+    if (to - from < OWN_PAUSE_MS) return 0;
     const within = (endedAt: number, lagMs: number): number =>
       lagMs < OWN_PAUSE_MS ? 0 : Math.max(0, Math.min(to, endedAt) - Math.max(from, endedAt - lagMs));
     const now = this.#clock.now();

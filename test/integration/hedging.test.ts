@@ -313,6 +313,21 @@ describe('restraint', () => {
     ]);
   });
 
+  test('a call on the flex tier is never slow', async () => {
+    const { clock, client, first, calls, seen, proxy } = await startRace(
+      {},
+      { body: { ...CHAT, service_tier: 'flex' } },
+    );
+    streaming(ROLE)(first);
+    await seen(({ headersMs }) => headersMs !== null);
+    clock.advance(65_000);
+    await new Promise(setImmediate);
+    first.response.end(WHOLE);
+    expect([(await client.done).text(), calls.length]).toEqual([ROLE + WHOLE, 1]);
+    const { stalls, attempts } = await proxy.nextRecord();
+    expect([stalls, attempts?.[1]]).toEqual([[], undefined]);
+  });
+
   test('what is no call to a model is sent once', async () => {
     const { client, first, calls } = await startRace({}, { path: '/v1/files' });
     status(500)(first);

@@ -10,8 +10,8 @@ import { closing, frame, live, PATHS, realtime, responses } from '../support/web
 const CEILINGS = { firstTokenMs: 1000, gapMs: 1000 };
 
 /** A socket's meter with no socket. In `client(…)` and `server(…)` a number lets that many milliseconds pass. */
-function socketAt(path, { sharedBytes = 1 << 20, headers = {} } = {}) {
-  const { clock, meter, records, stalls, unmeasured } = metered(CEILINGS);
+function socketAt(path, { sharedBytes = 1 << 20, headers = {}, ceilings = CEILINGS } = {}) {
+  const { clock, meter, records, stalls, unmeasured } = metered(ceilings);
   const start = { method: 'GET', path, upstreamPath: path, upstream: 'default', origin: null, inFlight: 1 };
   const allowance = new ByteAllowance(sharedBytes);
   const socket = new SocketMeter({
@@ -438,6 +438,27 @@ describe('Gemini Live', () => {
       server(...steps, closing(1011));
       expect(await turns(1)).toMatchObject([expected]);
     }
+  });
+});
+
+describe('slow work that a turn has announced', () => {
+  const tools = [{ type: 'function', name: 'f' }];
+  const session = { type: 'session.update', session: { tools } };
+  test.each([
+    ['responses', [responses.create()], 60],
+    ['responses', [responses.create({ tools })], 240],
+    ['responses', [responses.create({ model: 'gpt-5' })], 240],
+    ['responses', [responses.create({ service_tier: 'flex' })], 900],
+    ['realtime', [realtime.create()], 60],
+    ['realtime', [session, realtime.create()], 240],
+    ['realtime', [session, realtime.create({ response: { tools: [] } })], 60],
+    ['realtime', [realtime.create({ response: { tools } })], 240],
+    ['live', [live.setup(), live.ask], 60],
+    ['live', [live.setup({ tools }), live.ask], 240],
+  ])('%s, after %j, may wait %d s', (api, messages, seconds) => {
+    const { client, stalls } = socketAt(PATHS[api], { ceilings: {} });
+    client(...messages, seconds * 1000 + 500);
+    expect(stalls).toMatchObject([{ kind: 'first_token', limitMs: seconds * 1000 }]);
   });
 });
 

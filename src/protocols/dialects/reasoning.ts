@@ -25,9 +25,9 @@ const REASONS_UNASKED = new RegExp(
   `(?:^|[^a-z0-9])(?:${[
     'o[134]\\b|gpt-?[5-9]|gpt-oss|codex',
     'gemini-(?:2\\.5|[3-9]|pro-latest|flash-latest)',
-    'claude-(?:(?:opus|sonnet)-[5-9]|fable|mythos)',
+    'claude-(?:(?:opus|sonnet|haiku)-[5-9]|fable|mythos)',
     'grok-(?:3-mini|[4-9]|code)',
-    'deepseek-(?:r1|v[4-9])|qwq|qwen-?3|magistral|minimax-m\\d|glm-(?:4\\.[5-9]|[5-9])|kimi-k(?:2\\.[5-9]|[3-9])',
+    'deepseek-(?:r1|v[4-9])|qwq|qwen-?3\\b|magistral|minimax-m\\d|glm-(?:4\\.[5-9]|[5-9])|kimi-k(?:2\\.[5-9]|[3-9])',
     'thinking|reason(?:er|ing)|deep-research',
   ].join('|')})`,
   'i',

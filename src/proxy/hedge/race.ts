@@ -3,6 +3,7 @@
 import type { AttemptReason, StallKind } from '../../core/record.ts';
 import type { HedgePolicy } from '../../core/settings.ts';
 import type { HedgeSkipReason } from '../../core/sink.ts';
+import { isUnhurried } from '../../measure/expectations.ts';
 import type { ByteAllowance } from '../byte-allowance.ts';
 import type { Outgoing, SendingListener } from '../sending.ts';
 import type { Placement } from '../upstream/replica-set.ts';
@@ -165,7 +166,7 @@ export class Race implements HeldReplyOwner {
     // The `total` ceiling counts from the request's arrival, so it would end a second attempt too.
     if (sending.measured?.fatalStall === 'total') return false;
     // The first token may be among the bytes that the meter has yet to read.
-    const slow = this.#slowAt !== null && meter.hasRead(this.#slowAt);
+    const slow = this.#slowAt !== null && meter.hasRead(this.#slowAt) && !isUnhurried(meter, meter.attempt);
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null || this.#reasonsTried.has(reason) || this.#second !== null) return false;
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;
