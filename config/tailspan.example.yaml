@@ -57,8 +57,8 @@ budgets:
     match: { stage: retrieval }
     p95: { total: 300ms }
 
-  # All other requests. The stall values here are the defaults. A ceiling that you write
-  # is not lengthened for a reasoning model unless you write `thinking` too.
+  # All other requests. Write only the ceilings that you want to change: the defaults make room for
+  # reasoning, tool calls, the flex tier and long replies, and a written one is taken at its word.
   - name: default
     stall:
       firstToken: 60s
@@ -66,7 +66,7 @@ budgets:
       thinking: 4m
       minTokensPerSecond: 3
       window: 20s
-      total: 15m
+      total: 1h
       client: 30s
       action: flag
     p95: { firstToken: 3s, task: 60s }

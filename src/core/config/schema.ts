@@ -219,7 +219,10 @@ function stallSchema(env: NodeJS.ProcessEnv) {
       `A slower stream is a trickle. Default: ${defaults.minTokensPerSecond}.`,
     ),
     window: ceiling('The time over which a trickle is judged', defaults.windowMs),
-    total: ceiling('Longest time that a request is open', defaults.totalMs),
+    total: ceiling(
+      'Longest time that a request is open. Unless it is written, it starts afresh whenever a stream moves',
+      defaults.totalMs,
+    ),
     client: ceiling('Longest time that the client does not read or send', defaults.clientMs),
     action: field(
       env,
