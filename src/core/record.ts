@@ -173,6 +173,8 @@ export interface OpenRecord extends Omit<RequestRecord, 'outcome' | 'totalMs'> {
   stalledNow: StallKind[];
   /** Whom it is waiting for at this moment. */
   waitingOn?: Exclude<Cause, 'proxy'>;
+  /** Only beside a stall that is flagged as its client gives up. */
+  clientLeft?: true;
 }
 
 /** Written at the moment a stall is flagged; `at` is that moment and `id` the request's. */

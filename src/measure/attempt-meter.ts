@@ -14,7 +14,7 @@ import type { AttemptObservation, AttemptStart, HeaderLookup, RequestStart } fro
 import { type Ending, type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
-import { type Breach, findBreaches, windowOf } from './stalls.ts';
+import { type Breach, findBreaches, shortestSilenceMs, windowOf } from './stalls.ts';
 import { Timeline } from './timeline.ts';
 import { TokenHistory } from './token-history.ts';
 import type { UploadClock } from './upload-clock.ts';
@@ -30,7 +30,7 @@ export interface AttemptContext extends WatchedRequest {
   readonly receivedAt: number;
   readonly loopLagMs: number;
   readonly pace: Scheduler;
-  flag(attempt: AttemptMeter, breach: Breach): void;
+  flag(attempt: AttemptMeter, breach: Breach, ageMs?: number): void;
   endLull(): void;
 }
 
@@ -50,6 +50,8 @@ export class AttemptMeter implements OutputListener {
   endedMs: number | null = null;
   /** How it went on the upstream's side, once it has ended and its reply has been read. */
   result: Pick<Judgement, 'outcome' | 'error'> | { outcome: 'cancelled'; error: null } | null = null;
+  /** Whether it was overdue when the client left it. Null unless that is how it ended. */
+  leftOverdue: boolean | null = null;
   status: number | null = null;
   lastChunkAt = 0;
   gaveUp = false;
@@ -91,17 +93,24 @@ export class AttemptMeter implements OutputListener {
     return this.#reader === null || this.timeline.firstTokenMs === null || this.stalledNow.length > 0;
   }
 
+  /** Output is still to come, and the client is ready for it. */
+  get keepsClientWaiting(): boolean {
+    return this.#moreIsDue && !this.reply.finished && this.timeline.blockedSinceMs === null;
+  }
+
   apply(observation: AttemptObservation, at: number): void {
     const { timeline } = this;
     const atMs = at - this.#request.receivedAt;
     switch (observation.type) {
       case 'replyData':
         this.lastChunkAt = at;
+        this.#flagEndingSilence(atMs);
         timeline.read(atMs);
         this.#reader?.push(observation.chunk, at);
         break;
       case 'replyMessage':
         this.lastChunkAt = at;
+        this.#flagEndingSilence(atMs);
         this.#reader?.message?.(observation.message, at);
         break;
       case 'turnSuspended':
@@ -251,10 +260,17 @@ export class AttemptMeter implements OutputListener {
 
   /** Nothing was due after the seeming end, so a silence since then proves to be a stall only now. */
   onReopen(arrivedAt: number): void {
+    this.#flagEndingSilence(arrivedAt - this.#request.receivedAt, true);
+  }
+
+  /** A silence may pass its ceiling and end between two checks, so it is judged as something arrives too. */
+  #flagEndingSilence(atMs: number, reopened = false): void {
     const request = this.#request;
-    const atMs = arrivedAt - request.receivedAt - request.loopLagMs;
-    for (const breach of this.#breachesAt(atMs, true))
-      if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach);
+    if (this.timeline.silentMs(atMs) < shortestSilenceMs(request.budget.stall)) return;
+    // Earlier bytes that are still with a decompressor may have ended it long ago.
+    if (request.api === 'other' || (!reopened && this.#reader?.unreadSince != null)) return;
+    for (const breach of this.#breachesAt(atMs, reopened || this.#moreIsDue))
+      if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach, atMs);
   }
 
   get #moreIsDue(): boolean {

@@ -7,6 +7,7 @@ import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
 import { Backlog } from './backlog.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
+import { RecentWaits } from './recent-waits.ts';
 import { RequestMeter } from './request-meter.ts';
 import type { MeterDependencies, MeterServices } from './services.ts';
 import { TaskLinker } from './task-linker.ts';
@@ -63,6 +64,7 @@ export class Meter {
         idleMs: () => settings().tasks.idleMs,
         onTask: (task) => telemetry.onTask(task, matchBudget(settings().budgets, task)),
       }),
+      waits: new RecentWaits(),
       reasoningModels: this.#reasoningModels,
       onFinished: (request) => {
         this.#open.delete(request);

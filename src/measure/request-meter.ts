@@ -15,6 +15,7 @@ import { AttemptMeters } from './attempt-meters.ts';
 import { BodyMeter } from './body-meter.ts';
 import type { AttemptObservation, Finished, Observation, Observer, RequestStart } from './observation.ts';
 import { ObservationQueue } from './observation-queue.ts';
+import { judgeLeaving, learnWaits, waitingOf } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
 import { RequestTask } from './request-task.ts';
 import type { MeterServices } from './services.ts';
@@ -50,6 +51,8 @@ export class RequestMeter implements Observer, AttemptContext {
   readonly attempts: AttemptMeters = new AttemptMeters(this);
   span?: OwnSpan;
   model: string | null = null;
+  /** By the request's own words. A model that has reasoned before may not do so for this one. */
+  asksToReason = false;
   budget: Budget;
   queueMs: number | null = null;
   loopLagMs = 0;
@@ -61,6 +64,7 @@ export class RequestMeter implements Observer, AttemptContext {
   readonly #queue: ObservationQueue;
   /** `finished` has been observed, though it may not have been applied. */
   #over = false;
+  #clientLeft = false;
 
   constructor(start: RequestStart, services: MeterServices) {
     const { clock, losses, settings } = services;
@@ -123,6 +127,11 @@ export class RequestMeter implements Observer, AttemptContext {
 
   ageMs(): number {
     return this.services.clock.now() - this.receivedAt;
+  }
+
+  /** How long the present wait may last before a client that gives up has stalled. Null where no patience applies. */
+  patienceMs(): number | null {
+    return waitingOf(this, this.attempt, this.ageMs())?.patienceMs ?? null;
   }
 
   snapshot(): OpenRecord {
@@ -239,6 +248,7 @@ export class RequestMeter implements Observer, AttemptContext {
     const { settings, reasoningModels, losses } = this.services;
     guarded(losses, () => {
       this.model = nameOf(facts.model);
+      this.asksToReason = facts.reasoning;
       const print = this.body.describe(facts, this.model !== null && reasoningModels.has(this.model));
       this.budget = matchBudget(settings().budgets, this);
       if (print !== null) this.task.infer(print, facts.previousResponseId, this, () => this.#onKnown());
@@ -253,14 +263,15 @@ export class RequestMeter implements Observer, AttemptContext {
   }
 
   /** Records a stall and tells the sinks, once for each attempt and kind. */
-  flag(attempt: AttemptMeter, { kind, limitMs }: Breach): void {
+  flag(attempt: AttemptMeter, { kind, limitMs }: Breach, ageMs: number = this.ageMs()): void {
     const { id, traceId, model } = this;
     if (attempt.stalls.some((stall) => stall.kind === kind)) return;
-    const atMs = roundTenth(this.ageMs());
+    const atMs = roundTenth(ageMs);
     const at = new Date(this.startedAtEpochMs + atMs).toISOString();
     const stall: Stall = { kind, atMs, limitMs, cause: null };
     attempt.stalls.push(stall);
-    const soFar = openRecord(this, attempt, this.ageMs());
+    const soFar = openRecord(this, attempt, ageMs);
+    if (this.#clientLeft) soFar.clientLeft = true;
     stall.cause = whyStalled(stall, soFar).cause;
     this.services.telemetry.onStall(
       {
@@ -287,6 +298,13 @@ export class RequestMeter implements Observer, AttemptContext {
     this.#concludeWhenRead();
   }
 
+  #judgeLeaving(atMs: number): void {
+    const wait = judgeLeaving(this, atMs);
+    this.#clientLeft = true;
+    if (wait !== null)
+      this.flag(this.attempt, { kind: wait.kind, limitMs: wait.patienceMs, mayAbort: false }, atMs);
+  }
+
   #concludeWhenRead(): void {
     if (this.#phase.name !== 'readingBody' || this.body.undescribed || this.task.inferring) return;
     const { finished, at } = this.#phase;
@@ -296,8 +314,11 @@ export class RequestMeter implements Observer, AttemptContext {
       this.concluded = true;
       this.#queue.close();
       attempt.releaseSamples();
+      const totalMs = at - this.receivedAt;
+      if (finished.ending === 'client_closed') guarded(services.losses, () => this.#judgeLeaving(totalMs));
       this.start.onNews?.();
-      const record = finalRecord(this, finished, at - this.receivedAt);
+      const record = finalRecord(this, finished, totalMs);
+      learnWaits(this, record);
       if (record.outcome === 'ok') guarded(services.losses, () => this.task.replied(attempt.reply, at));
       settleTokenCounts(record, attempt.reply, this.body.prompt, services, () =>
         services.onRecorded(record, this),

@@ -4,6 +4,7 @@ import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
 import type { Backlog } from './backlog.ts';
 import type { MemoryBound } from './memory-bound.ts';
+import type { RecentWaits } from './recent-waits.ts';
 import type { TaskLinker } from './task-linker.ts';
 import type { TaskTracker } from './task-tracker.ts';
 import type { Ticker } from './ticker.ts';
@@ -25,6 +26,7 @@ export interface MeterServices extends MeterDependencies {
   memory: MemoryBound;
   linker: TaskLinker;
   tasks: TaskTracker;
+  waits: RecentWaits;
   reasoningModels: ReadonlySet<string>;
   onFinished(request: WatchedRequest): void;
   onRecorded(record: RequestRecord, request: WatchedRequest): void;

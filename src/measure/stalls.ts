@@ -38,6 +38,10 @@ export interface Expectations {
   uploadSilentMs: number;
 }
 
+type SilenceKind = 'first_token' | 'gap';
+
+export const CEILINGS = { first_token: 'firstTokenMs', gap: 'gapMs', total: 'totalMs' } as const;
+
 /** A stream that we cannot read has begun its output after this many arrivals. Fewer may be only its opening. */
 const FLOWING_READS = 3;
 
@@ -85,28 +89,49 @@ function silenceBreach(
   atMs: number,
 ): Breach | null {
   const opaque = expected.progress === 'opaque';
-  const first = timeline.firstTokenMs === null && !(opaque && timeline.reads >= FLOWING_READS);
-  const kind = first ? 'first_token' : 'gap';
-  const key = first ? 'firstTokenMs' : 'gapMs';
+  const { kind, silentMs } = silenceOf(timeline, expected, atMs);
+  const first = kind === 'first_token';
+  const key = CEILINGS[kind];
   const queued = first && expected.unhurried && rules.firstTokenMs === undefined;
   const limitMs = queued ? UNHURRIED_WAIT_MS : ceiling(rules, key);
-  const silentMs = Math.min(
-    timeline.silentMs(atMs) - (first ? expected.excusedMs + expected.sentAfterMs : 0),
-    expected.progress === 'tokens' ? Number.POSITIVE_INFINITY : timeline.sinceReadMs(atMs),
-  );
   if (!lasted(silentMs, limitMs, expected)) return null;
 
   const ceilingIsSet = rules[key] !== undefined;
   const thinkingIsSet = rules.thinkingMs !== undefined;
   const plain: Breach = { kind, limitMs, mayAbort: ceilingIsSet && !opaque };
-  const allowanceMs = rules.thinkingMs ?? DEFAULT_STALL_RULES.thinkingMs;
-  if (allowanceMs === false || (ceilingIsSet && !thinkingIsSet)) return plain;
+  if (!allowsThinking(rules, kind)) return plain;
+  const allowanceMs = ceiling(rules, 'thinkingMs');
 
   // Each sign of work starts the wait afresh, and so does the end of thinking.
   const idleMs = expected.awakeMs(Math.min(silentMs, timeline.sinceWorkMs(atMs)));
   if (idleMs < limitMs) return null;
   if (!isThinking(timeline, expected, first) || allowanceMs <= limitMs) return plain;
   return idleMs < allowanceMs ? null : { kind, limitMs: allowanceMs, mayAbort: thinkingIsSet && !opaque };
+}
+
+/** The present silence of a stream. */
+export function silenceOf(
+  timeline: Timeline,
+  expected: Expectations,
+  atMs: number,
+): { kind: SilenceKind; silentMs: number } {
+  const flows = expected.progress === 'opaque' && timeline.reads >= FLOWING_READS;
+  const first = timeline.firstTokenMs === null && !flows;
+  const silentMs = Math.min(
+    timeline.silentMs(atMs) - (first ? expected.excusedMs + expected.sentAfterMs : 0),
+    expected.progress === 'tokens' ? Number.POSITIVE_INFINITY : timeline.sinceReadMs(atMs),
+  );
+  return { kind: first ? 'first_token' : 'gap', silentMs };
+}
+
+/** No shorter silence passes a ceiling. */
+export function shortestSilenceMs(rules: StallRules): number {
+  return Math.min(ceiling(rules, 'firstTokenMs'), ceiling(rules, 'gapMs'));
+}
+
+/** A ceiling that the user wrote is taken at its word, unless `thinking` is written too. */
+export function allowsThinking(rules: StallRules, kind: SilenceKind): boolean {
+  return rules.thinkingMs === undefined ? rules[CEILINGS[kind]] === undefined : rules.thinkingMs !== false;
 }
 
 /** Whether the model may be at work that shows nothing. `first` says that no output has come yet. */
@@ -146,7 +171,10 @@ function isTrickle(rules: StallRules, timeline: Timeline, atMs: number): boolean
   return timeline.pace.isTrickle(timeline.silentMs(atMs), minPerSecond, windowOf(rules));
 }
 
-function ceiling(rules: StallRules, key: 'firstTokenMs' | 'gapMs' | 'totalMs' | 'clientMs'): number {
+function ceiling(
+  rules: StallRules,
+  key: 'firstTokenMs' | 'gapMs' | 'thinkingMs' | 'totalMs' | 'clientMs',
+): number {
   const limitMs = rules[key] ?? DEFAULT_STALL_RULES[key];
   return limitMs === false ? Number.POSITIVE_INFINITY : limitMs;
 }

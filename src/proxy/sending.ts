@@ -163,13 +163,14 @@ export class Sending implements SlotSeeker, AttemptListener {
   review(): void {
     const { measured } = this;
     if (measured === undefined || this.#replicaJudged || this.#outgoing.meter.api === 'other') return;
-    const { stalls, result, status } = measured;
+    const { stalls, result, status, leftOverdue } = measured;
+    if (leftOverdue !== null) this.judgeReplica(leftOverdue ? 'bad' : null);
     // A stall in our queue, or of the client's making, is not the replica's.
-    if (stalls.some(({ cause }) => cause === 'provider' || cause === 'connect')) this.judgeReplica('bad');
-    else if (result === null) return;
+    else if (stalls.some(({ cause }) => cause === 'provider' || cause === 'connect'))
+      this.judgeReplica('bad');
+    else if (result === null || result.outcome === 'cancelled') return;
     else if (result.outcome === 'ok') this.judgeReplica('good');
-    else if (result.outcome === 'cancelled' || (status !== null && status >= 400 && !isServerTrouble(status)))
-      this.judgeReplica(null);
+    else if (status !== null && status >= 400 && !isServerTrouble(status)) this.judgeReplica(null);
     else this.judgeReplica('bad');
   }
 

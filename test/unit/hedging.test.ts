@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../src/core/config/load.ts';
+import { RecentWaits } from '../../src/measure/recent-waits.ts';
 import { isRepeatable } from '../../src/protocols/side-effects.ts';
-import { CommitTimes } from '../../src/proxy/hedge/commit-times.ts';
 import { configFile } from '../support/config.ts';
 import { metered } from '../support/metered.ts';
 import { chat, until } from '../support/proxy.ts';
@@ -45,11 +45,17 @@ test('a percentile is that of the latest 1,000 times, or the slowest that commit
   );
   fc.assert(
     fc.property(fc.array(time, { maxLength: 2500, size: 'max' }), (samples) => {
-      const times = new CommitTimes();
-      for (const ms of samples) times.add(ms);
+      const waits = new RecentWaits();
+      const call = {
+        budget: { name: 'b' },
+        model: 'm',
+        body: { asked: { stream: true } },
+        asksToReason: false,
+      };
+      for (const ms of samples) waits.add(call, 'commit at end', ms);
       const sorted = samples.slice(-1000).sort((a, b) => a - b);
       const ms = sorted[Math.ceil(0.95 * sorted.length) - 1];
-      expect(times.percentile(0.95)).toBe(
+      expect(waits.percentile(call, 'commit at end', 0.95, 100)).toBe(
         sorted.length < 100 ? null : ms === Infinity ? sorted.findLast(Number.isFinite) : ms,
       );
     }),

@@ -25,7 +25,9 @@ export function explainStall(stall: ExplainedStall, record: Explained): Explaine
   if (stall.kind === 'trickle') {
     return { ...wait, clause: `${wait.clause}; the floor is ${perSecond(1, stall.limitMs)}` };
   }
-  return { ...wait, clause: `${wait.clause}; the ceiling is ${formatDuration(stall.limitMs)}` };
+  const gaveUp = record.clientLeft || (record.outcome === 'client_closed' && stall.atMs === record.totalMs);
+  const limit = gaveUp ? 'the client gave up, and that is a stall after' : 'the ceiling is';
+  return { ...wait, clause: `${wait.clause}; ${limit} ${formatDuration(stall.limitMs)}` };
 }
 
 function waitBehind(stall: ExplainedStall, record: Explained): ExplainedWait {

@@ -1,16 +1,17 @@
 import { matchBudget, type Subject } from '../../core/budget.ts';
-import { RecentMap } from '../../core/recent-map.ts';
 import { type Budget, HEDGE_QUANTILES, type HedgePolicy } from '../../core/settings.ts';
 import type { HedgeSkipReason, WatchedRequest } from '../../core/sink.ts';
-import { CommitTimes } from './commit-times.ts';
+import { isUnhurried } from '../../measure/expectations.ts';
+import type { RequestMeter } from '../../measure/request-meter.ts';
 
 /** A budget starts with this many second attempts, and saves up no more. */
 const MAX_SAVED = 10;
 /** Ten times 0.1 is a little under 1 in binary. */
 const ROUNDING = 1e-9;
-const REMEMBERED_MODELS = 250;
+/** A second attempt costs money, so its percentile rests on more calls than the patience does. */
+const MIN_CALLS = 100;
 
-type Hedged = Pick<WatchedRequest, 'budget' | 'model'>;
+type Hedged = Pick<WatchedRequest, 'budget'>;
 
 /** What the hedged requests of a process share: each budget's limit, and how long first attempts take. */
 export class Hedging {
@@ -20,7 +21,6 @@ export class Hedging {
   readonly #budgets: () => readonly Budget[];
   /** By the budget's name, so that a reload does not refill it. */
   readonly #saved = new Map<string, number>();
-  readonly #times = new RecentMap<string, CommitTimes>(REMEMBERED_MODELS);
 
   constructor(budgets: () => readonly Budget[], onSkipped: Hedging['onSkipped']) {
     this.#budgets = budgets;
@@ -56,25 +56,22 @@ export class Hedging {
   }
 
   /** How long a first attempt may take before it is slow, or null if it never is. */
-  delayMs(request: Hedged, policy: HedgePolicy): number | null {
-    const { after } = policy;
+  delayMs(request: RequestMeter, { after, until }: HedgePolicy): number | null {
     if (typeof after !== 'string') return after || null;
-    return this.#times.get(keyOf(request, policy))?.percentile(HEDGE_QUANTILES[after]) ?? null;
+    return request.services.waits.percentile(
+      request,
+      `commit at ${until}`,
+      HEDGE_QUANTILES[after],
+      MIN_CALLS,
+    );
   }
 
-  noteCommitTime(request: Hedged, policy: HedgePolicy, ms: number): void {
-    if (typeof policy.after !== 'string') return;
-    const key = keyOf(request, policy);
-    const times = this.#times.get(key) ?? new CommitTimes();
-    this.#times.set(key, times);
-    times.add(ms);
+  noteCommitTime(request: RequestMeter, { after, until }: HedgePolicy, ms: number): void {
+    if (typeof after === 'string' && !isUnhurried(request, request.attempt))
+      request.services.waits.add(request, `commit at ${until}`, ms);
   }
 
   #savedBy({ name }: Budget): number {
     return this.#saved.get(name) ?? MAX_SAVED;
   }
-}
-
-function keyOf({ budget, model }: Hedged, { until }: HedgePolicy): string {
-  return `${until} ${budget.name}\n${model}`;
 }
