@@ -137,3 +137,11 @@ test.each([
   expect(await sweep(url, flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
   expect(seen).toEqual([]);
 });
+
+test('a server that reads only part of a prompt is named, also in the advice', async () => {
+  const { url } = await serve();
+  const run = await sweep(url, '--shapes 300/64,8000/64 --concurrency 1 --requests 20 --slo 1m');
+  const text = run.stdout.replace(/\s+/g, ' ');
+  expect(text).toMatch(/cut the prompts short[^(]*\(only 8000\/64[^,)]*\)/);
+  expect(text).toContain('The server read only part of the prompts');
+});

@@ -8,10 +8,14 @@ import { runClosedLoop, type SentRequest } from './closed-loop.ts';
 import { type Departure, poissonSchedule, runOpenLoop } from './open-loop.ts';
 import { MAX_CELL_REQUESTS, measuredAt, type Plan, sentAt, workAt } from './plan.ts';
 import type { Shape } from './prompts.ts';
-import type { SweepReply } from './reply.ts';
 
 /** A shorter delay of ours is scheduling noise. */
 const LATE_MS = 100;
+
+interface Answer {
+  record: RequestRecord;
+  promptCut: boolean;
+}
 
 export interface CellSetup {
   plan: Plan;
@@ -24,13 +28,13 @@ export interface CellSetup {
   send(
     request: Pick<SweepRequest, 'app' | 'inFlight' | 'dueAt' | 'heldBack' | 'onEnded'>,
     measured: boolean,
-  ): Promise<SweepReply | null>;
+  ): Promise<Answer | null>;
   onProgress(work: number): void;
 }
 
 /** A request that has ended. Its record may follow later, and the next request does not wait for that. */
 interface EndedRequest {
-  reply: Promise<SweepReply | null>;
+  reply: Promise<Answer | null>;
 }
 
 export async function runCell(setup: CellSetup): Promise<Cell> {
@@ -73,6 +77,7 @@ export async function runCell(setup: CellSetup): Promise<Cell> {
   const sent: SentRequest<RequestRecord>[] = await Promise.all(
     ended.map(async (one) => ({ ...one, result: (await one.result?.reply)?.record ?? null })),
   );
+  const answers = await Promise.all(ended.map((one) => (one.measured ? one.result?.reply : null)));
   const measured = sent.filter((one) => one.measured && one.result !== null).length;
   return buildCell({
     model,
@@ -84,6 +89,7 @@ export async function runCell(setup: CellSetup): Promise<Cell> {
     sent,
     slos: plan.slos,
     heldBack,
+    cutPrompts: answers.filter((answer) => answer?.promptCut).length,
     sentLate,
     busyShare,
   });

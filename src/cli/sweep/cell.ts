@@ -43,6 +43,8 @@ export interface Cell extends OutcomeCounts {
   maxInFlight: number;
   /** Measured requests that had to wait for the bound on open ones. */
   heldBack: number;
+  /** Measured requests of whose prompt the server read only a part. */
+  cutPrompts: number;
   /** Warm-up and cool-down, which are in no other count. */
   unmeasured: { requests: number; failed: number };
   generatorLimited: boolean;
@@ -57,7 +59,8 @@ export interface ChainResult extends OutcomeCounts {
   measures: Record<'firstToken' | 'total' | 'task', Summary>;
 }
 
-export interface CellRun extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack'> {
+export interface CellRun
+  extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack' | 'cutPrompts'> {
   shape: { name: string; outputTokens: number };
   /** How many were to be measured. */
   requests: number;
@@ -130,6 +133,7 @@ export function buildCell(run: CellRun): Cell {
     },
     maxInFlight: records.reduce((most, { inFlight }) => Math.max(most, inFlight ?? 0), 0),
     heldBack,
+    cutPrompts: run.cutPrompts,
     unmeasured: { requests: unmeasured.length, failed: unmeasured.filter((one) => !succeeded(one)).length },
     generatorLimited:
       (run.busyShare > MAX_BUSY_SHARE && !mostlyRefused) ||

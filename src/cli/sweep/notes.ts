@@ -67,6 +67,10 @@ export function notesOf({ cells, chains, playbook, interrupted }: SweepResult): 
       'Replies averaged under half of the output size asked for',
     ),
     ...about(
+      (cell) => cell.cutPrompts > 0,
+      'The server counted far fewer input tokens than were sent, so it cut the prompts short and whole ones will be slower. Raise its context length',
+    ),
+    ...about(
       ({ tokens }) => tokens.cached > tokens.input / 2,
       "Over half of the prompts' tokens came from the server's cache, so new prompts may be slower",
     ),

@@ -1,5 +1,6 @@
 // What the sweep asks: made-up prompts of a given size, or the user's own.
 import type { Random } from '../../core/random.ts';
+import type { RequestRecord } from '../../core/record.ts';
 
 export interface ChatMessage {
   role: string;
@@ -71,4 +72,14 @@ export function followUp(prompt: Prompt, reply: string): Prompt {
 export function meanTokens(prompts: readonly Prompt[]): number {
   const bytes = prompts.reduce((sum, prompt) => sum + Buffer.byteLength(JSON.stringify(prompt)), 0);
   return Math.ceil(bytes / prompts.length / BYTES_PER_TOKEN);
+}
+
+/** A word takes at least a token, give or take this many. */
+const WORDS_OF_DOUBT = { share: 0.05, least: 50 };
+
+/** Whether the server counted too few tokens to have read all of it. Ollama drops what does not fit, and says nothing. */
+export function wasCut(prompt: Prompt, { inputTokens, tokenSource }: RequestRecord): boolean {
+  if (tokenSource !== 'reported' || !inputTokens) return false;
+  const words = JSON.stringify(prompt).match(/ \p{L}/gu)?.length ?? 0;
+  return words - inputTokens > Math.max(WORDS_OF_DOUBT.least, words * WORDS_OF_DOUBT.share);
 }

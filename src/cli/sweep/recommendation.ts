@@ -153,6 +153,9 @@ function reasonsFor(offer: ModelOffer, all: readonly Slo[]): string[] {
     ...(isBrief(cell)
       ? ['The load had too little time to build up, so confirm this with a longer --duration.']
       : []),
+    ...(served.flat().some((one) => one.cutPrompts > 0)
+      ? ['The server read only part of the prompts, so confirm this with a longer context.']
+      : []),
     ...passedOver.map(
       (one) => `At ${placeOf(one, served.length > 1)}, ${failuresInWords(one)}, which is put down to chance.`,
     ),

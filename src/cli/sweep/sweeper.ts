@@ -13,7 +13,7 @@ import { runCell } from './cell-runner.ts';
 import { OPENING, type Plan } from './plan.ts';
 import { buildPlaybook, type Play } from './playbook.ts';
 import { probe } from './probe.ts';
-import { followUp, freshened, makePrompt, type Prompt, type Shape } from './prompts.ts';
+import { followUp, freshened, makePrompt, type Prompt, type Shape, wasCut } from './prompts.ts';
 import { type Recommendation, recommend } from './recommendation.ts';
 import type { SweepReply } from './reply.ts';
 import type { Target } from './requests.ts';
@@ -114,11 +114,14 @@ export class Sweeper {
       clock,
       signal,
       random: this.#random,
-      send: (request, measured) =>
-        this.#send(
-          { ...request, target, maxTokens: shape.outputTokens, prompt: this.#nextPrompt(shape) },
+      send: async (request, measured) => {
+        const prompt = this.#nextPrompt(shape);
+        const reply = await this.#send(
+          { ...request, target, maxTokens: shape.outputTokens, prompt },
           measured,
-        ),
+        );
+        return reply && { record: reply.record, promptCut: wasCut(prompt, reply.record) };
+      },
       onProgress: (work) => listener.onProgress(work),
     });
   }
