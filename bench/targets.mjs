@@ -119,6 +119,7 @@ export async function startTarget(name, upstream) {
     residentKb: () => Number(/VmRSS:\s+(\d+)/.exec(proc('status'))[1]),
     records: () =>
       readdirSync(logDir)
+        .filter((file) => file.endsWith('.jsonl'))
         .flatMap((file) => readFileSync(join(logDir, file), 'utf8').split('\n').slice(0, -1))
         .map((line) => JSON.parse(line))
         .filter(({ type }) => type === 'request'),

@@ -42,11 +42,11 @@ export async function preparePage(path: string): Promise<void> {
     );
   }
   if (existing) await access(path, constants.W_OK).catch(cannotWrite(path, EXIT.usage));
-  else await prepareFolder(dirname(path));
+  else await prepareFolder(dirname(path), (folder) => mkdir(folder, { recursive: true }));
 }
 
-export async function prepareFolder(path: string): Promise<void> {
-  await mkdir(path, { recursive: true })
+export async function prepareFolder(path: string, make: (path: string) => Promise<unknown>): Promise<void> {
+  await make(path)
     .then(() => access(path, constants.W_OK))
     .catch(cannotWrite(path, EXIT.usage));
 }

@@ -108,7 +108,8 @@ export const DEFAULT_NOTIFY_EVERY_MS = 60_000;
 
 export interface LogSettings {
   dir: string;
-  maxBytes: number;
+  /** Only if somebody wrote it: the default yields to the limit that the folder is kept under. */
+  maxBytes?: number;
   maxAgeMs?: number;
   /** The reply headers to keep in the record, in lower case. */
   headers?: readonly string[];
@@ -154,7 +155,7 @@ export const DEFAULT_SETTINGS: Settings = {
   drainMs: 600_000,
   publicUrl: null,
   tls: null,
-  log: DEFAULT_LOG,
+  log: { dir: DEFAULT_LOG.dir },
   metrics: { native: false, omit: [] },
   notify: [],
   upstreams: [],

@@ -43,6 +43,7 @@ test('the tutorial does what it says', { timeout: 240_000 }, async () => {
 
   const records = () =>
     readdirSync(join(cwd, '.tailspan'))
+      .filter((name) => name.endsWith('.jsonl'))
       .flatMap((name) =>
         readFileSync(join(cwd, '.tailspan', name), 'utf8')
           .split('\n')

@@ -176,7 +176,7 @@ describe('flags and variables', () => {
 
   test('--log-dir turns on a log that the file turned off', () => {
     expect(load('log: false').log).toBeNull();
-    expect(load('log: false', {}, { logDir: 'here' }).log).toEqual({ dir: 'here', maxBytes: 1e9 });
+    expect(load('log: false', {}, { logDir: 'here' }).log).toEqual({ dir: 'here' });
   });
 
   test.each([
@@ -218,7 +218,7 @@ describe('budget settings', () => {
       `listen: \${A}\nupstreams: [{ url: \${B} }]\nbudgets: [{ p95: { total: \${SLO} } }]`,
     );
     expect(loadBudgetSettings({ config }, { SLO: '2s', TAILSPAN_LOG_DIR: 'logs' })).toEqual({
-      log: { dir: 'logs', maxBytes: 1e9 },
+      log: { dir: 'logs' },
       tasks: DEFAULT_SETTINGS.tasks,
       budgets: [
         {

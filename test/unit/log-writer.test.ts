@@ -79,7 +79,7 @@ test.runIf(process.platform === 'linux')(
   async () => {
     const { dir, write, dropped } = setUp();
     await write(1);
-    const path = join(dir, readdirSync(dir)[0]);
+    const path = join(dir, readdirSync(dir).at(-1));
     rmSync(path);
     symlinkSync('/dev/full', path);
     await write(2);
@@ -114,7 +114,7 @@ test('maxAge deletes our old files at the start and with no traffic, the one in 
 test('a file that is moved away while it is open is begun again', async () => {
   const { dir, writer, write, ids } = setUp();
   await writer.start();
-  renameSync(join(dir, readdirSync(dir)[0]), join(dir, 'moved'));
+  renameSync(join(dir, readdirSync(dir).at(-1)), join(dir, 'moved'));
   await write(1);
   expect(ids()).toEqual([1]);
 });

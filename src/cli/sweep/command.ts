@@ -7,6 +7,7 @@ import { Estimator } from '../../measure/tokens/estimator.ts';
 import { outboundProxyFor } from '../../proxy/upstream/outbound-proxy.ts';
 import { startProgress } from '../../reporting/documents/progress.ts';
 import { renderText } from '../../reporting/documents/text.ts';
+import { makeLogFolder } from '../../telemetry/log/folder.ts';
 import { LogWriter } from '../../telemetry/log/writer.ts';
 import { notice, prepareFolder, preparePage, print, printJson, writePage } from '../output.ts';
 import { Caller } from './caller.ts';
@@ -44,8 +45,8 @@ export async function sweep(options: SweepOptions): Promise<number> {
   // Before any money is spent.
   const { html } = options;
   const logDir = options.logDir || process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir;
+  await prepareFolder(logDir, makeLogFolder);
   if (html !== undefined) await preparePage(html);
-  await prepareFolder(logDir);
 
   const result = await measure(plan, endpoint, logDir, work);
   const parts = [...result.cells, ...result.chains];
@@ -83,7 +84,7 @@ async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: num
     unmeasured() {},
   };
   const proxy = outboundProxyFor(endpoint.url, process.env);
-  // The folder may be a proxy's, with a size limit that only its config knows: a sweep deletes nothing.
+  // The folder may be a proxy's, and a sweep deletes nothing.
   const log = new LogWriter({ dir: logDir, maxBytes: Number.POSITIVE_INFINITY, clock, losses });
   const estimator = new Estimator(losses);
   const caller = new Caller({ endpoint, proxy, timeoutMs: plan.timeoutMs, clock, estimator, losses });

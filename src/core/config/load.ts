@@ -74,8 +74,8 @@ function budgetSettingsOf(config: ConfigFile, logDir: string | undefined): Budge
   const section = (typeof config.log === 'object' && config.log) || {};
   const log = {
     dir: logDir ?? section.dir ?? DEFAULT_LOG.dir,
-    maxBytes: section.maxSize ?? DEFAULT_LOG.maxBytes,
     ...withoutUndefined({
+      maxBytes: section.maxSize,
       maxAgeMs: section.maxAge || undefined,
       headers: section.headers === undefined ? undefined : valuesOf(section.headers),
     }),

@@ -1,7 +1,9 @@
-import { type FileHandle, mkdir, open, stat, unlink } from 'node:fs/promises';
+import { type FileHandle, open, stat, unlink } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { makeLogFolder } from './folder.ts';
 
 const NEWLINE = 10;
+const MODE = { owner: 0o600, groupReads: 0o040 };
 
 /** One file of the log. It stays open, so that it can be written when the process has no descriptor left. */
 export class AppendFile {
@@ -27,8 +29,10 @@ export class AppendFile {
       }
       await this.#letGo();
     }
-    await mkdir(dirname(this.path), { recursive: true });
-    const handle = await open(this.path, 'a+');
+    const dir = dirname(this.path);
+    await makeLogFolder(dir);
+    // A folder that its group may read, as for a log shipper, passes that on.
+    const handle = await open(this.path, 'a+', MODE.owner | ((await stat(dir)).mode & MODE.groupReads));
     try {
       const { ino, size } = await handle.stat({ bigint: true });
       this.bytes = Number(size);

@@ -2,11 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Clock } from '../../core/clock.ts';
 import type { LogLine } from '../../core/record.ts';
+import { DEFAULT_LOG } from '../../core/settings.ts';
 import type { Losses, Sink } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
 import { OUT_OF_DESCRIPTORS } from '../../proxy/descriptors.ts';
 import { AppendFile } from './append-file.ts';
-import { tidy } from './tidy.ts';
+import { Tidier } from './tidy.ts';
 
 const FLUSH_MS = 100;
 /** About ten seconds of the busiest traffic, for a disk that hangs. */
@@ -18,7 +19,8 @@ const TIDY_EVERY_MS = { least: 1000, most: 3_600_000 };
 
 export interface LogWriterOptions {
   dir: string;
-  maxBytes: number;
+  /** Only if somebody wrote it. */
+  maxBytes?: number;
   maxAgeMs?: number;
   clock: Clock;
   losses: Pick<Losses, 'dropped'>;
@@ -33,6 +35,8 @@ export class LogWriter implements Sink {
   readonly #options: LogWriterOptions;
   readonly #fileLimit: number;
   readonly #fileLifeMs: number;
+  readonly #suffix = `-${randomBytes(4).toString('hex')}.jsonl`;
+  readonly #tidier: Tidier;
   /** Lines stay here until they are on disk. */
   readonly #queue: string[] = [];
   #cancelFlush: (() => void) | null = null;
@@ -44,8 +48,9 @@ export class LogWriter implements Sink {
 
   constructor(options: LogWriterOptions) {
     this.#options = options;
-    this.#fileLimit = Math.min(options.maxBytes / FILES_PER_FOLDER, MAX_FILE_BYTES);
+    this.#fileLimit = Math.min((options.maxBytes ?? DEFAULT_LOG.maxBytes) / FILES_PER_FOLDER, MAX_FILE_BYTES);
     this.#fileLifeMs = (options.maxAgeMs ?? Number.POSITIVE_INFINITY) / FILES_PER_FOLDER;
+    this.#tidier = new Tidier({ ...options, fileBytes: this.#fileLimit, suffix: this.#suffix });
   }
 
   /** Opens the first file while descriptors are plenty, and applies `maxAge` from now on, also with no traffic. */
@@ -137,8 +142,7 @@ export class LogWriter implements Sink {
 
     const begunEpochMs = Math.max((file?.begunEpochMs ?? 0) + 1, clock.epochMs());
     const stamp = new Date(begunEpochMs).toISOString().replace(/[-:.]/g, '');
-    const name = `tailspan-${stamp}-${randomBytes(4).toString('hex')}.jsonl`;
-    const next = new AppendFile(join(dir, name), begunEpochMs);
+    const next = new AppendFile(join(dir, `tailspan-${stamp}${this.#suffix}`), begunEpochMs);
     try {
       await next.ready();
     } catch (error) {
@@ -156,9 +160,7 @@ export class LogWriter implements Sink {
   }
 
   async #tidy(): Promise<void> {
-    const { dir, maxBytes, maxAgeMs = Number.POSITIVE_INFINITY, clock } = this.#options;
-    const room = { maxBytes: maxBytes - this.#fileLimit, maxAgeMs };
     // A folder that cannot be tidied can still take records.
-    await tidy(dir, { ...room, nowEpochMs: clock.epochMs(), pathInUse: this.#file?.path }).catch(() => {});
+    await this.#tidier.tidy(this.#options.clock.epochMs(), this.#file?.path).catch(() => {});
   }
 }
