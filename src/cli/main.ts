@@ -68,11 +68,15 @@ withPorts(
 
 command('run', 'run a command with a proxy in front of it, then print a summary', 'run -- node app.js')
   .usage('[options] -- <command...>')
-  .argument('<command...>', 'gets OPENAI_BASE_URL, ANTHROPIC_BASE_URL and GOOGLE_GEMINI_BASE_URL')
+  .argument('<command...>', 'its calls to LLM hosts are measured, through HTTPS_PROXY')
+  .option(
+    '--host <name>',
+    "also read this host: a glob, with or without a port; '!name' leaves one alone; repeatable",
+    (name: string, earlier: string[] = []) => [...earlier, name],
+  )
   .option('--config <file>', 'YAML file with budgets, and upstreams if any')
   .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)')
   .showHelpAfterError('Put -- before the command, as in: tailspan run -- node --watch app.js')
-  .addHelpText('after', "\nOpenAI's Realtime client speaks only TLS, so it needs `tailspan serve` with tls.")
   .action(async (words, options) => (await import('./run/command.ts')).run(words, options));
 
 withPorts(

@@ -14,14 +14,10 @@ const HOP_BY_HOP = [
   'upgrade',
 ];
 
+const OUR_HEADERS = ['x-tailspan-app', 'x-tailspan-task'];
+
 /** We answer `Expect` ourselves, and undici writes the upstream's `Host`. */
-const NOT_FOR_UPSTREAM: ReadonlySet<string> = new Set([
-  ...HOP_BY_HOP,
-  'host',
-  'expect',
-  'x-tailspan-app',
-  'x-tailspan-task',
-]);
+const NOT_FOR_UPSTREAM: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'host', 'expect', ...OUR_HEADERS]);
 
 const NOT_FOR_CLIENT: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'x-tailspan-id']);
 
@@ -41,6 +37,14 @@ export function without(headers: readonly string[], ...names: string[]): string[
   return forwardable(headers, new Set(names));
 }
 
+/** The names of the headers that AWS's signature covers, or null if the request has none. */
+export function signedHeadersOf({ headers, url }: IncomingMessage): string[] | null {
+  const listed =
+    /^AWS4-.*SignedHeaders=([^,]*)/.exec(headers.authorization ?? '') ??
+    /[?&]X-Amz-SignedHeaders=([^&]*)/.exec(url ?? '');
+  return listed?.[1]?.split(/;|%3B/) ?? null;
+}
+
 /** A request's headers as the upstream gets them. `authorization` is sent if the request has none of its own. */
 export function upstreamHeaders(
   incoming: IncomingMessage,
@@ -48,6 +52,11 @@ export function upstreamHeaders(
   askedForUsage: boolean,
 ): string[] {
   const headers = forwardable(incoming.rawHeaders, NOT_FOR_UPSTREAM, incoming.headers.connection);
+  for (const name of signedHeadersOf(incoming) ?? []) {
+    // The signature would not hold without it.
+    const value = OUR_HEADERS.includes(name) ? headerValue(incoming.headers, name) : undefined;
+    if (value !== undefined) headers.push(name, value);
+  }
   if (authorization !== null && !incoming.headers.authorization) headers.push('authorization', authorization);
   // The extra chunk can be taken out only of a reply that is not compressed.
   return askedForUsage

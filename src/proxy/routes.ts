@@ -1,4 +1,5 @@
 // From a request's target to an upstream and a path under it. Nothing in a request can choose a host.
+import type { SecureContext } from 'node:tls';
 import { portOf } from '../core/base-url.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Upstream } from '../core/settings.ts';
@@ -45,13 +46,15 @@ export class Routes {
   readonly descriptors = new Descriptors();
   readonly #clock: Clock;
   readonly #env: NodeJS.ProcessEnv;
+  readonly #roots: SecureContext | undefined;
   readonly #uploads = new GoogleUploads();
   /** Longest prefix first. */
   #routes: Route[] = [];
 
-  constructor(clock: Clock, env: NodeJS.ProcessEnv) {
+  constructor(clock: Clock, env: NodeJS.ProcessEnv, roots?: SecureContext) {
     this.#clock = clock;
     this.#env = env;
+    this.#roots = roots;
   }
 
   get all(): readonly Route[] {
@@ -73,6 +76,16 @@ export class Routes {
       load.replicas.set(replicas, upstream.maxConcurrent);
       load.slots.admitWaiting();
     }
+  }
+
+  /** Adds an upstream that has no prefix, and leaves the others' connections open. */
+  add(upstream: Upstream): Route {
+    const load = this.#newLoad();
+    const replicas = this.#replicasOf(upstream, []);
+    load.replicas.set(replicas, upstream.maxConcurrent);
+    const route = new Route(upstream, load, replicas[0]);
+    this.#routes.push(route);
+    return route;
   }
 
   find(path: string, query = ''): Route | undefined {
@@ -111,6 +124,7 @@ export class Routes {
       return new Replica(name, load, {
         url,
         proxy,
+        roots: this.#roots,
         connectTimeoutMs,
         clock: this.#clock,
         descriptors: this.descriptors,

@@ -14,7 +14,7 @@ import { isSafePath, isUnder } from './paths.ts';
 import { createPort } from './port.ts';
 import { BAD_TARGET, NO_UPSTREAM, NO_WEBSOCKET, OVERLOADED } from './refusals.ts';
 import { ProxiedRequest, type RequestContext } from './request.ts';
-import type { Routes } from './routes.ts';
+import type { Route, Routes } from './routes.ts';
 import { UploadTurns } from './upload-turns.ts';
 import { MAX_HEADER_BYTES } from './upstream/connections.ts';
 
@@ -35,6 +35,8 @@ export interface ProxyOptions {
   losses: Losses;
   routes: Routes;
   hedging: Hedging;
+  /** Picks each request's route, in place of its path's prefix. */
+  routeFor?(incoming: IncomingMessage, path: string, routes: Routes): Route | undefined;
   /** Serves `/_tailspan/*`. */
   ownRoutes: RequestListener;
   maxOpenRequests?: number;
@@ -134,7 +136,7 @@ export class ProxyServer {
   }
 
   #accept(incoming: IncomingMessage, response: ServerResponse, websocket: boolean): void {
-    const { routes, ownRoutes, maxOpenRequests = MAX_OPEN_REQUESTS } = this.#options;
+    const { routes, routeFor, ownRoutes, maxOpenRequests = MAX_OPEN_REQUESTS } = this.#options;
     routes.descriptors.noteBusy(incoming.socket);
     const target = incoming.url ?? '';
     const queryAt = target.indexOf('?');
@@ -152,7 +154,8 @@ export class ProxyServer {
       return;
     }
 
-    const route = safe ? routes.find(path, query) : undefined;
+    let route: Route | undefined;
+    if (safe) route = routeFor ? routeFor(incoming, path, routes) : routes.find(path, query);
     const request = new ProxiedRequest({ incoming, response, path, query, route, websocket }, this.#context);
     this.#open.add(request);
     if (!safe) request.refuse(BAD_TARGET);

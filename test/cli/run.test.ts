@@ -112,12 +112,31 @@ test("a command's own option before -- is refused, with the fix", async () => {
   expect(running.stderr).toContain('Put -- before the command');
 });
 
-test('a variable that is no URL is named, and the command is not run', async () => {
-  const result = await run(['echo', 'ran'], { env: { ANTHROPIC_BASE_URL: 'localhost:1' } });
-  expect(result).toMatchObject({
-    code: 2,
-    stdout: '',
-    stderr: expect.stringContaining('ANTHROPIC_BASE_URL: expected'),
+test.each([
+  [{ ANTHROPIC_BASE_URL: 'localhost:1' }, 'no request came'],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: openai.url, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' }, 'No spans are pushed'],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: 'collector:4317', OTEL_METRICS_EXPORTER: 'otlp' }, 'No spans are pushed'],
+  [
+    {
+      OTEL_EXPORTER_OTLP_ENDPOINT: (await startUpstream(({ response }) => response.end())).url,
+      OTEL_METRICS_EXPORTER: 'otlp',
+      OTEL_EXPORTER_OTLP_HEADERS: 'a b=%zz,%',
+      OTEL_EXPORTER_OTLP_TIMEOUT: '-1',
+      OTEL_EXPORTER_OTLP_COMPRESSION: 'zip',
+      OTEL_EXPORTER_OTLP_CERTIFICATE: '/no/such/file',
+      OTEL_RESOURCE_ATTRIBUTES: '%=%,=',
+      OTEL_TRACES_SAMPLER: 'xray',
+      OTEL_METRIC_EXPORT_INTERVAL: 'soon',
+    },
+    'no request came',
+  ],
+  [{ ALL_PROXY: 'socks5://127.0.0.1:1' }, 'nothing was measured, because HTTPS_PROXY'],
+  [{ TMPDIR: '/no/such/folder' }, 'Set TMPDIR'],
+])('the command runs and keeps its own %j', async (env, text) => {
+  expect(await run(['printenv', ...Object.keys(env)], { env })).toMatchObject({
+    code: 0,
+    stdout: `${Object.values(env).join('\n')}\n`,
+    stderr: expect.stringContaining(text),
   });
 });
 
@@ -191,13 +210,13 @@ test('one run inside another passes through both, and through no forward proxy',
     ...node(`${ONE_CALL} console.log(process.env.NO_PROXY); process.exit(3);`),
   ];
   const { code, stdout, stderr } = await run(inner, { env: { HTTP_PROXY: forward.url, NO_PROXY: '.corp' } });
-  expect([code, stdout]).toEqual([3, '.corp,127.0.0.1,localhost,::1\n']);
+  expect([code, stdout]).toEqual([3, '.corp,127.0.0.1\n']);
   expect(stderr.match(/Of 1 request, none failed/g)).toHaveLength(2);
 });
 
-test('a client that speaks TLS, as Realtime does, is told of serve at the end', async () => {
-  const { stderr } = await run(
-    node(`await fetch(process.env.OPENAI_BASE_URL.replace('http', 'https')).catch(() => {});`),
+test('a client that speaks TLS, as Realtime does, is served on the port of a base URL', async () => {
+  const { records } = await run(
+    node(`process.env.OPENAI_BASE_URL = process.env.OPENAI_BASE_URL.replace('http', 'https'); ${ONE_CALL}`),
   );
-  expect(stderr).toContain('needs `tailspan serve` with tls');
+  expect(records()).toMatchObject([{ upstream: 'openai', outcome: 'ok' }]);
 });

@@ -1,5 +1,4 @@
-import { describe, expect, test } from 'vitest';
-import { planUpstreams, withLoopbackExempt } from '../../src/cli/run/environment.ts';
+import { expect, test } from 'vitest';
 import { clientSettingOf } from '../../src/core/base-url.ts';
 import { DEFAULT_UPSTREAM } from '../../src/core/settings.ts';
 
@@ -35,55 +34,4 @@ test('an upstream at an unknown host is known by its name, and a known host outr
   expect(clientSettingOf(upstream('https://api.anthropic.com', { name: 'azure' })).variable).toBe(
     'ANTHROPIC_BASE_URL',
   );
-});
-
-describe('run', () => {
-  /** For each variable, its path on the proxy and the URL behind that. */
-  function plan(configured, env = {}) {
-    const { upstreams, basePaths } = planUpstreams(configured, env);
-    const longestFirst = upstreams.toSorted((a, b) => b.prefix.length - a.prefix.length);
-    return [...basePaths.values()].map(
-      (path) => `${path} ${longestFirst.find(({ prefix }) => path.startsWith(prefix)).url}`,
-    );
-  }
-  const PUBLIC = [
-    '/openai/v1 https://api.openai.com/v1',
-    '/anthropic https://api.anthropic.com',
-    '/gemini https://generativelanguage.googleapis.com',
-  ];
-
-  test('falls back on the public URLs, also for an empty variable', () => {
-    expect(plan([], { OPENAI_BASE_URL: ' ' })).toEqual(PUBLIC);
-  });
-
-  test("gives a config's unprefixed upstream only to the clients of its API", () => {
-    expect(plan([upstream('http://gpu:8000')])).toEqual(['/v1 http://gpu:8000', ...PUBLIC.slice(1)]);
-    expect(plan([upstream('https://api.anthropic.com/v1')])).toEqual(
-      PUBLIC.with(1, ' https://api.anthropic.com/v1'),
-    );
-  });
-
-  test("takes a variable before the config's URL, and keeps that upstream's other keys", () => {
-    const named = upstream('http://a/v1', {
-      name: 'openai',
-      prefix: '/o',
-      maxConcurrent: 2,
-      furtherUrls: ['http://b/v1'],
-    });
-    const first = (env) => planUpstreams([named], env).upstreams[0];
-    expect(first({ OPENAI_BASE_URL: 'http://c' })).toEqual({ ...named, url: 'http://c', furtherUrls: [] });
-    expect([first({}), first({ OPENAI_BASE_URL: 'http://b/v1/' })]).toEqual([named, named]);
-  });
-
-  test("does not send an Azure app's calls to OpenAI", () => {
-    expect(plan([], { AZURE_OPENAI_ENDPOINT: 'https://shop.openai.azure.com' })).toEqual(PUBLIC.slice(1));
-  });
-
-  test.each([
-    [{}, '127.0.0.1,localhost,::1'],
-    [{ no_proxy: '.corp, localhost' }, '.corp,localhost,127.0.0.1,::1'],
-    [{ NO_PROXY: '*' }, '*'],
-  ])('adds loopback to %j', (env, list) => {
-    expect(withLoopbackExempt(env)).toEqual({ NO_PROXY: list, no_proxy: list });
-  });
 });

@@ -1,8 +1,10 @@
 // Builds the running proxy from its settings. Every part meets the others here and nowhere else.
 
-import { createServer } from 'node:http';
+import { createServer, type Server } from 'node:http';
+import type { SecureContext } from 'node:tls';
 import { getRequestListener } from '@hono/node-server';
 import { type Clock, systemClock } from '../../core/clock.ts';
+import { UserError } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Sink } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
@@ -15,14 +17,14 @@ import { Hedging } from '../../proxy/hedge/hedging.ts';
 import { createIngestApp } from '../../proxy/ingest.ts';
 import { hintAtWrongProtocols, replaceCertificate } from '../../proxy/port.ts';
 import { Routes } from '../../proxy/routes.ts';
-import { ProxyServer } from '../../proxy/server.ts';
+import { type ProxyOptions, ProxyServer } from '../../proxy/server.ts';
 import { createAdmin } from '../../reporting/admin/admin.ts';
 import { fanOut } from '../../telemetry/fan-out.ts';
 import { LogWriter } from '../../telemetry/log/writer.ts';
 import { LossTally } from '../../telemetry/loss-tally.ts';
 import { NotifySink } from '../../telemetry/notify/notify-sink.ts';
 import { Webhook } from '../../telemetry/notify/webhook.ts';
-import { otlpTarget } from '../../telemetry/otlp/target.ts';
+import { type OtlpTarget, otlpTarget } from '../../telemetry/otlp/target.ts';
 import { TerminalSink, type TerminalStreams } from '../../telemetry/terminal.ts';
 import { openAdminPort, openProxyPort } from './listen.ts';
 import { startMetrics } from './start-metrics.ts';
@@ -41,11 +43,18 @@ export interface AppOptions {
   sinks?: Sink[];
   /** Where HTTPS_PROXY and its kin are read from. */
   proxyEnv?: NodeJS.ProcessEnv;
+  /** What upstreams' certificates are checked against, in place of Node's roots. */
+  roots?: SecureContext;
+  /** With this, requests are handed to `proxyServer`, and no app is told to use its port. */
+  routeFor?: ProxyOptions['routeFor'];
+  /** A bad OTel setting is then a warning, and not an error. */
+  exportsAreOptional?: boolean;
   maxOpenRequests?: number;
   estimateDeadlineMs?: number;
 }
 
 export interface App {
+  proxyServer: Server;
   proxyUrl: string;
   adminUrl: string;
   /** The collector's origin, or null when no spans are exported. */
@@ -78,9 +87,15 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   const losses = new LossTally(clock, notice);
   const terminal: TerminalSink | undefined =
     options.terminal && new TerminalSink(options.terminal, clock, losses);
-  const routes = new Routes(clock, proxyEnv);
+  const routes = new Routes(clock, proxyEnv, options.roots);
   routes.set(initial.upstreams);
-  const target = otlpTarget(process.env, 'TRACES', notice);
+  let target: OtlpTarget | null = null;
+  try {
+    target = otlpTarget(process.env, 'TRACES', notice);
+  } catch (error) {
+    if (!options.exportsAreOptional || !(error instanceof UserError)) throw error;
+    notice(`${error.message} No spans are pushed.`);
+  }
   const spans =
     target && new (await import('../../telemetry/spans/spans.ts')).SpanSink(target, clock, losses, notice);
   const { metrics, pusher, metricsTo } = await startMetrics(
@@ -100,7 +115,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     settings,
     token: initial.adminToken,
     isReady: () => ready,
-    proxyUrl: () => proxyUrl,
+    proxyUrl: () => (options.routeFor ? '' : proxyUrl),
     openRequests,
     scrape: (wishes) => metrics.scrape(wishes),
   });
@@ -141,6 +156,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     meter,
     losses,
     routes,
+    routeFor: options.routeFor,
     ownRoutes,
     maxOpenRequests,
     certificate,
@@ -185,6 +201,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   ready = true;
 
   return {
+    proxyServer: proxy.server,
     proxyUrl,
     adminUrl,
     metricsTo,

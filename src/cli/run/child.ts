@@ -22,8 +22,7 @@ export interface ChildEnding {
 }
 
 export async function runChild(
-  program: string,
-  args: string[],
+  [program = '', ...args]: string[],
   env: NodeJS.ProcessEnv,
 ): Promise<ChildEnding> {
   let witness = startWitness();

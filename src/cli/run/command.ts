@@ -1,50 +1,124 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createSecureContext } from 'node:tls';
 import { type Flags, loadSettings } from '../../core/config/load.ts';
 import type { Settings } from '../../core/settings.ts';
+import { errorCode, printable } from '../../core/text.ts';
 import { watchTerminal } from '../../internals/closed-terminal.ts';
-import { PROTOCOL_HINTS } from '../../proxy/port.ts';
 import { startApp } from '../app/app.ts';
 import { SummarySink } from '../closing-summary.ts';
 import { printLast, surviveFaults } from '../lifecycle.ts';
+import { createAuthority } from './authority.ts';
 import { runChild } from './child.ts';
-import { planUpstreams, withLoopbackExempt } from './environment.ts';
+import { commandEnv, outerProxyEnv } from './environment.ts';
+import { ForwardProxy } from './forward-proxy.ts';
+import { addressOf, checkHostGlobs, hostPattern } from './hosts.ts';
+import type { ReaderOptions } from './reader.ts';
+import { readTrust, writeBundles } from './trust.ts';
+import { planUpstreams, routeTo, urlsOf } from './upstreams.ts';
+import { WayOut } from './way-out.ts';
 
 const FREE_PORT = '127.0.0.1:0';
 /** For the requests of processes that the command left behind. Its own ended with it. */
 const DRAIN_MS = 2000;
 const MAX_HELD_NOTICES = 20;
-const REALTIME_HINT =
-  "a client spoke TLS to the proxy, which is plain HTTP under `run`. OpenAI's Realtime client always does, so it needs `tailspan serve` with tls.";
 
 export async function run(
-  [program = '', ...args]: string[],
-  flags: Pick<Flags, 'config' | 'logDir'>,
+  words: string[],
+  { host: globs = [], ...flags }: Pick<Flags, 'config' | 'logDir'> & { host?: string[] },
 ): Promise<never> {
   watchTerminal();
+  checkHostGlobs(globs);
   const loaded = loadSettings({ ...flags, listen: FREE_PORT, admin: FREE_PORT });
-  const { upstreams, basePaths, warnings } = planUpstreams(loaded.upstreams, process.env);
+  const plan = planUpstreams(loaded.upstreams, process.env);
   // A config's certificate and public address are those of `serve`.
-  const settings: Settings = { ...loaded, upstreams, tls: null, publicUrl: null };
-  const env = withLoopbackExempt(process.env);
+  const settings: Settings = { ...loaded, upstreams: plan.upstreams, tls: null, publicUrl: null };
+  const hosts = hostPattern([...plan.upstreams.flatMap(urlsOf).map(addressOf), ...globs]);
+  const ported = plan.baseUrls.filter(({ key, url }) => !process.env[key] || hosts.test(addressOf(url)));
+  const proxyEnv = outerProxyEnv(process.env);
+  if (proxyEnv === null)
+    return runUnmeasured(
+      words,
+      'HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http or https URL. Name an HTTP proxy there',
+    );
+
+  const trust = readTrust(process.env);
+  const authority = await createAuthority();
+  let bundles: Record<string, string>;
+  try {
+    bundles = writeBundles(trust, authority.pem, folderForThisRun());
+  } catch (error) {
+    return runUnmeasured(
+      words,
+      `no file can be written in ${printable(tmpdir())} (${errorCode(error)}). Set TMPDIR`,
+    );
+  }
+  const roots = createSecureContext({ ca: trust.all });
+
   const summary = new SummarySink();
   // The terminal is the command's, so warnings wait for its end.
-  const held = new Set(warnings);
+  const held = new Set<string>();
+  const notice = (message: string): void => void (held.size < MAX_HELD_NOTICES && held.add(message));
+  const destinations: ReaderOptions['destinations'] = new WeakMap();
   const app = await startApp(settings, {
     sinks: [summary],
-    proxyEnv: env,
-    onNotice(message) {
-      if (held.size < MAX_HELD_NOTICES)
-        held.add(message === PROTOCOL_HINTS.tlsToPlain ? REALTIME_HINT : message);
+    proxyEnv,
+    roots,
+    exportsAreOptional: true,
+    onNotice: notice,
+    routeFor(incoming, path, routes) {
+      const destination = destinations.get(incoming) ?? destinations.get(incoming.socket);
+      return destination && routeTo(destination, incoming, path, routes);
     },
   });
-  const baseUrls = Object.fromEntries([...basePaths].map(([name, path]) => [name, app.proxyUrl + path]));
-  await printLast(`tailspan: the live page is at ${app.adminUrl}/\n`);
-  const ended = runChild(program, args, { ...env, ...baseUrls });
-  surviveFaults(app);
+  const wayOut = new WayOut(proxyEnv, roots);
+  const forward = new ForwardProxy(hosts, {
+    server: app.proxyServer,
+    authority,
+    wayOut,
+    destinations,
+    notice,
+  });
+  const baseUrls: Record<string, string> = {};
+  for (const baseUrl of ported) baseUrls[baseUrl.key] = await forward.openPortFor(baseUrl);
+  const readsPlainHttp =
+    globs.some((glob) => !glob.startsWith('!')) ||
+    loaded.upstreams.flatMap(urlsOf).some(({ protocol }) => protocol === 'http:');
+  const env = commandEnv(process.env, {
+    proxy: await forward.open(),
+    hosts,
+    readsPlainHttp,
+    bundles,
+    baseUrls,
+  });
 
+  await printLast(`tailspan: the live page is at ${app.adminUrl}/\n`);
+  const ended = runChild(words, env);
+  surviveFaults(app);
   const { exitCode, failure } = await ended;
   await app.stop(Math.min(DRAIN_MS, settings.drainMs));
-  const unused = `tailspan: no request came through the proxy. The command has to take its base URL from one of ${[...basePaths.keys()].join(', ')}.\n`;
   const notices = [...held].map((message) => `tailspan: ${message}\n`).join('');
-  await printLast(failure === null ? notices + (summary.text(settings) ?? unused) : `tailspan: ${failure}\n`);
+  const closing = summary.text(settings) ?? nothingCame(forward.unlisted);
+  await printLast(failure === null ? notices + closing : `tailspan: ${failure}\n`);
   process.exit(exitCode);
+}
+
+/** What keeps us from measuring must not keep the command from running. */
+async function runUnmeasured(words: string[], reason: string): Promise<never> {
+  const { exitCode, failure } = await runChild(words, process.env);
+  await printLast(`tailspan: ${failure ?? `nothing was measured, because ${reason}.`}\n`);
+  process.exit(exitCode);
+}
+
+function folderForThisRun(): string {
+  const dir = mkdtempSync(join(tmpdir(), 'tailspan-run-'));
+  process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+function nothingCame(unlisted: ReadonlySet<string>): string {
+  const passed =
+    unlisted.size > 0 ? ` These hosts were passed on unread: ${printable([...unlisted].join(', '))}.` : '';
+  return `tailspan: no request came through the proxy to a host that it reads.${passed} Name your model's host with --host, and see that its client follows HTTPS_PROXY and that NO_PROXY leaves it out.\n`;
 }

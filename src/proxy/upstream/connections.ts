@@ -2,6 +2,7 @@
 // cancel one, or stay constant-time with thousands open, so each request here has an undici Client to itself.
 
 import type { LookupFunction, Socket } from 'node:net';
+import type { SecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { buildConnector, Client, type Dispatcher, errors } from 'undici';
 import { portOf } from '../../core/base-url.ts';
@@ -52,6 +53,8 @@ export interface PoolOptions {
   connectTimeoutMs: number;
   clock: Clock;
   lookup?: LookupFunction;
+  /** In place of Node's own. */
+  roots?: SecureContext;
   descriptors?: Descriptors;
 }
 
@@ -80,6 +83,7 @@ export class ConnectionPool {
         Math.max(10, Math.min(ADDRESS_ATTEMPT_MS, options.connectTimeoutMs / 2)),
       ),
       lookup: options.lookup,
+      secureContext: options.roots,
     });
   }
 

@@ -4,6 +4,15 @@ import { formatName } from './words.ts';
 
 /** What to do when no call to a model has come yet. */
 export function Welcome({ overview: { proxyUrl, upstreams, kept } }: { overview: Overview }): JSX.Element {
+  // Under `run` there is no address to give an app.
+  if (proxyUrl === '') {
+    return (
+      <section class="welcome" aria-labelledby="welcome-title">
+        <h2 id="welcome-title">Waiting for the first request</h2>
+        <p>The command's calls to a model will show here. For a server of your own, name it with --host.</p>
+      </section>
+    );
+  }
   // A proxy that listens on every address is reached by the same name as this page.
   const origin = proxyUrl.replace(/\/\/(0\.0\.0\.0|\[::\])/, `//${location.hostname}`);
   const openai = upstreams.find(({ variable }) => variable === 'OPENAI_BASE_URL');
