@@ -237,7 +237,8 @@ export class AttemptMeter implements OutputListener {
       timeline.pace.add(0, tokens, windowMs);
       return;
     }
-    const gapMs = timeline.token(atMs, tokens, windowMs);
+    const pausedMs = request.services.ticker.pausedMs(arrivedAt - timeline.silentMs(atMs), arrivedAt);
+    const gapMs = timeline.token(atMs, tokens, windowMs, pausedMs);
     if (gapMs === null) {
       if (this.#heldGapsMs === null && !turn?.unmarked)
         request.services.telemetry.onFirstToken(request, atMs);

@@ -67,7 +67,7 @@ export function findBreaches(
   if (expected.progress !== null && timeline.blockedSinceMs === null && !timeline.connecting) {
     const silence = silenceBreach(rules, timeline, expected, atMs);
     if (silence !== null) breaches.push(silence);
-    if (expected.progress === 'tokens' && expected.text && isTrickle(rules, timeline, atMs)) {
+    if (expected.progress === 'tokens' && expected.text && isTrickle(rules, timeline, expected, atMs)) {
       const limitMs = roundTenth(1000 / (rules.minTokensPerSecond || DEFAULT_STALL_RULES.minTokensPerSecond));
       breaches.push({ kind: 'trickle', limitMs, mayAbort: rules.minTokensPerSecond !== undefined });
     }
@@ -165,10 +165,10 @@ function lasted(waitMs: number, limitMs: number, expected: Expectations): boolea
   return waitMs >= limitMs && expected.awakeMs(waitMs) >= limitMs;
 }
 
-function isTrickle(rules: StallRules, timeline: Timeline, atMs: number): boolean {
+function isTrickle(rules: StallRules, timeline: Timeline, expected: Expectations, atMs: number): boolean {
   const minPerSecond = rules.minTokensPerSecond ?? DEFAULT_STALL_RULES.minTokensPerSecond;
   if (minPerSecond === false || rules.windowMs === false) return false;
-  return timeline.pace.isTrickle(timeline.silentMs(atMs), minPerSecond, windowOf(rules));
+  return timeline.pace.isTrickle(expected.awakeMs(timeline.silentMs(atMs)), minPerSecond, windowOf(rules));
 }
 
 function ceiling(

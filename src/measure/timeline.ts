@@ -24,12 +24,12 @@ export class Timeline {
   #lastWorkProviderMs = Number.NEGATIVE_INFINITY;
   #lastReadProviderMs = 0;
 
-  /** Notes an event that carries output. Returns the gap that it ended, or null for the first. */
-  token(atMs: number, tokens: number, windowMs: number): number | null {
+  /** Notes an event with output. Returns the gap that it ended, or null for the first. `pausedMs` of that was our pause. */
+  token(atMs: number, tokens: number, windowMs: number, pausedMs: number): number | null {
     const gapMs = this.endSilence(atMs);
     // A wait that overlaps thinking says nothing about the pace.
     const thought = this.thinking || this.#lastWorkProviderMs > this.#lastTokenProviderMs;
-    if (gapMs !== null && !thought) this.pace.add(gapMs, tokens, windowMs);
+    if (gapMs !== null && !thought) this.pace.add(Math.max(0, gapMs - pausedMs), tokens, windowMs);
     this.firstTokenMs ??= atMs;
     this.lastTokenMs = atMs;
     this.#lastTokenProviderMs = this.#providerMs(atMs);
