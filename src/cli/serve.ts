@@ -5,9 +5,11 @@ import type { Settings } from '../core/settings.ts';
 import { readCertificate } from '../proxy/certificate.ts';
 import { type App, startApp } from './app/app.ts';
 import { printBanner, printLast, stopSignal, surviveFaults } from './lifecycle.ts';
+import { checkUpstreamUrls } from './upstream-urls.ts';
 
 export async function serve(options: Flags & { quiet?: boolean; standby?: boolean }): Promise<never> {
   const settings = servableSettings(options);
+  const warnings = checkUpstreamUrls(settings, process.env);
   let onHangUp = (): void => {};
   const stopped = stopSignal(() => onHangUp());
   const terminal = { requests: options.quiet ? null : process.stdout, notices: process.stderr };
@@ -23,6 +25,7 @@ export async function serve(options: Flags & { quiet?: boolean; standby?: boolea
   surviveFaults(app);
   onHangUp = () => reload(app, options, settings);
   printBanner('the proxy is running.', app, settings);
+  for (const warning of warnings) app.notice(warning);
 
   await stopped;
   const open = app.countOpenRequests();
@@ -50,6 +53,8 @@ function reload(app: App, flags: Flags, running: Settings): void {
   let files = running.tls;
   orKeepOld(app, 'config', () => {
     const next = servableSettings(flags);
+    for (const warning of checkUpstreamUrls({ ...running, upstreams: next.upstreams }, process.env))
+      app.notice(warning);
     app.reload(next);
     running.budgets = next.budgets;
     files &&= next.tls ?? files;

@@ -3,10 +3,14 @@ import { EXIT, UserError } from '../core/errors.ts';
 import { type Budget, MATCH_KEYS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { readCertificate } from '../proxy/certificate.ts';
+import { checkUpstreamUrls } from './upstream-urls.ts';
 
 /** Loads the file as `serve` would in this environment. A bad one throws, with every error in the message. */
 export async function validate(file: string): Promise<number> {
-  const { upstreams, budgets, tls } = loadSettings({ config: file });
+  const settings = loadSettings({ config: file });
+  const { upstreams, budgets, tls } = settings;
+  for (const warning of checkUpstreamUrls(settings, process.env))
+    process.stderr.write(`warning: ${warning}\n`);
   try {
     if (tls !== null) readCertificate(tls);
   } catch (error) {

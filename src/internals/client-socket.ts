@@ -45,7 +45,7 @@ export function breakOff(response: ServerResponse, hasLength: boolean, clock: Cl
 }
 
 /** The TCP socket under a TLS one, which cannot send a reset itself. A plain socket is its own. */
-function transportOf(
+export function transportOf(
   socket: Socket & { _parent?: Socket | null },
 ): Socket & { _handle?: { writeQueueSize?: number } } {
   return socket._parent ?? socket;
@@ -64,6 +64,22 @@ export function whenFull(socket: Socket | null, waiting: () => boolean, onFull: 
   } else {
     onFull();
   }
+}
+
+/** Calls `done` once what has been written to `response` has left our memory, but for a socket's usual buffer. */
+export function whenWritten(response: ServerResponse, done: () => void): void {
+  const { socket } = response.req;
+  if (socket.destroyed || response.writableLength <= response.writableHighWaterMark) {
+    done();
+    return;
+  }
+  const settle = (): void => {
+    response.off('drain', settle).off('finish', settle);
+    socket.off('close', settle);
+    done();
+  };
+  response.on('drain', settle).on('finish', settle);
+  socket.on('close', settle);
 }
 
 /**

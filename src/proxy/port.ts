@@ -3,6 +3,7 @@ import { createServer, type RequestListener, type Server, type ServerOptions } f
 import { Server as HttpsServer } from 'node:https';
 import type { Socket } from 'node:net';
 import { errorCode } from '../core/text.ts';
+import { readBeforeTimingOut } from '../internals/client-deadlines.ts';
 import type { Certificate } from './certificate.ts';
 
 const TLS_HANDSHAKE = '\x16\x03';
@@ -31,10 +32,13 @@ export function createPort(
   certificate: Certificate | null,
   onRequest: RequestListener,
 ): Server {
-  if (certificate === null) return createServer(options, onRequest);
-  // A plain server lets a client finish sending and go on reading, and so must this one.
-  const secure = { ...certificate.pem, allowHalfOpen: true, handshakeTimeout: options.headersTimeout };
-  return new HttpsServer({ ...options, ...secure }, onRequest);
+  if (certificate === null) return readBeforeTimingOut(createServer(options, onRequest));
+  const secure = { ...options, ...certificate.pem, handshakeTimeout: options.headersTimeout };
+  // A plain server lets a client finish sending and go on reading, and so must this one. But a client that finishes
+  // before the handshake, as a TCP health check does, has left.
+  return readBeforeTimingOut(new HttpsServer(secure, onRequest)).on('secureConnection', (socket: Socket) => {
+    socket.allowHalfOpen = true;
+  });
 }
 
 /** New connections get `certificate`, and open ones go on. */
@@ -56,7 +60,6 @@ export function hintAtWrongProtocols(server: Server, notice: (message: string) =
     else if (start?.startsWith(TLS_HANDSHAKE) && !(server instanceof HttpsServer))
       say(PROTOCOL_HINTS.tlsToPlain);
   };
-  // A listener for `clientError` would take over Node's own answers to bad requests.
   server.on(server instanceof HttpsServer ? 'secureConnection' : 'connection', (socket: Socket) =>
     socket.on('error', onSocketError),
   );

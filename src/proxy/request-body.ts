@@ -89,12 +89,11 @@ export class RequestBody {
     const chunks = state.name === 'whole' ? state.chunks : (this.#copy ?? []);
     const content = chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? null);
     if (state.name === 'whole') this.#state = { name: 'handedOver' };
-    if (this.#copy === null) this.dropCopy();
-    else this.#copy = content === null ? [] : [content];
+    if (this.#copy !== null) this.#copy = content === null ? [] : [content];
     return content;
   }
 
-  /** No further attempt can follow. */
+  /** No further attempt can follow. A body that was sent whole counts until now, since the upstream may be slow to read it. */
   dropCopy(): void {
     this.#copy = null;
     this.#shared.heldBytes.giveBack(this.#borrowedBytes);

@@ -5,7 +5,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { StallKind } from '../core/record.ts';
 import type { Losses } from '../core/sink.ts';
-import { outlastUpload } from '../internals/client-socket.ts';
+import { outlastUpload, whenWritten } from '../internals/client-socket.ts';
 import type { Meter } from '../measure/meter.ts';
 import type { Ending } from '../measure/outcome.ts';
 import type { RequestMeter } from '../measure/request-meter.ts';
@@ -162,6 +162,10 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       this.#context,
     );
     if (this.#context.draining) this.drain();
+  }
+
+  whenWritten(done: () => void): void {
+    whenWritten(this.#arrival.response, done);
   }
 
   onClientBlocked(): void {

@@ -126,6 +126,13 @@ describeWith({ programs: ['openssl'] }, 'the proxy port with tls', () => {
     expect(await proxy.nextRecord()).toMatchObject({ outcome: 'ok' });
   });
 
+  test('a TCP health check is hung up on at once', async () => {
+    const { proxy } = await setUp();
+    const checks = Array.from({ length: 50 }, () => connectTcp(addressOf(proxy.url)).end().resume());
+    await until(() => checks.every((socket) => socket.destroyed));
+    expect(checks.map(({ errored }) => errored).filter(Boolean)).toEqual([]);
+  });
+
   test('bad files get an error that names the file and the fault', () => {
     const { cert, key } = identity.files;
     const [certText, keyText] = [cert, key].map((path) => readFileSync(path, 'utf8'));

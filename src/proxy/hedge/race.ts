@@ -17,6 +17,8 @@ const LATE_MS = 5;
 
 export interface RaceListener extends SendingListener {
   abort(kind: StallKind): void;
+  /** Calls `done` once the client has taken what it was given so far, or is gone. */
+  whenWritten(done: () => void): void;
 }
 
 export class Race implements HeldReplyOwner {
@@ -110,6 +112,7 @@ export class Race implements HeldReplyOwner {
   /** The request is over. */
   stop(): void {
     if (this.#state === 'passing') this.decide();
+    if (this.#state === 'holding') this.#heldBytes.giveBack();
     const gaveUpWaiting =
       this.#state === 'holding' && (this.#slowAt !== null || this.#reasonsTried.has('stalled'));
     if (gaveUpWaiting) this.#noteCommitTime(Number.POSITIVE_INFINITY);
@@ -206,15 +209,20 @@ export class Race implements HeldReplyOwner {
     }
     this.#end();
     for (const reply of this.#replies) if (reply !== winner) reply.discard();
-    winner.commit(this.#app);
+    this.#handOver(winner);
   }
 
   /** Holding the reply of a request that cannot be sent twice would gain nothing. */
   #passAlong(): void {
     this.#state = 'passing';
-    this.#heldBytes.giveBack();
     if (!this.#policy) this.#end();
-    this.#first.commit(this.#app);
+    this.#handOver(this.#first);
+  }
+
+  /** What was held stays in memory for as long as the client does not read it. */
+  #handOver(reply: HeldReply): void {
+    reply.commit(this.#app);
+    this.#app.whenWritten(() => this.#heldBytes.giveBack());
   }
 
   #noteCommitTime(ms: number): void {
@@ -224,6 +232,5 @@ export class Race implements HeldReplyOwner {
   #end(): void {
     this.#state = 'over';
     this.#cancelTimer?.();
-    this.#heldBytes.giveBack();
   }
 }
