@@ -22,6 +22,7 @@ export class Forwarder implements Outgoing {
   readonly incoming: IncomingMessage;
   readonly query: string;
   readonly websocket: boolean;
+  readonly mayBorrow: boolean;
   held: boolean;
   readonly sendings: Sending[] = [];
   attemptsMade = 0;
@@ -33,7 +34,7 @@ export class Forwarder implements Outgoing {
   #reviewDue = false;
 
   constructor(
-    arrival: Pick<Outgoing, 'incoming' | 'query' | 'websocket'>,
+    arrival: Pick<Outgoing, 'incoming' | 'query' | 'websocket' | 'mayBorrow'>,
     route: Route,
     meter: RequestMeter,
     context: ForwarderContext,
@@ -45,6 +46,7 @@ export class Forwarder implements Outgoing {
     this.incoming = arrival.incoming;
     this.query = arrival.query;
     this.websocket = arrival.websocket;
+    this.mayBorrow = arrival.mayBorrow;
     this.held = meter.start.onNews !== undefined && !arrival.websocket && context.hedging.couldApply(meter);
     this.body = new RequestBody(arrival.incoming, meter, context, () => this.#start());
     this.#context = context;

@@ -14,6 +14,11 @@ export const BAD_TARGET = refusal(
   'bad_target',
   'the request target must be a path, with no ".." segment.',
 );
+export const FOREIGN_ORIGIN = refusal(
+  403,
+  'foreign_origin',
+  "the upstream's credentials are not lent to a web page or a public host name. Send a key of your own, or set publicUrl if the name is yours.",
+);
 export const NO_UPSTREAM = refusal(404, 'no_upstream', 'no upstream has a prefix that matches this path.');
 export const NO_WEBSOCKET = refusal(
   426,

@@ -13,11 +13,12 @@ import type { ProxyError } from '../protocols/dialects/dialect.ts';
 import { errorReply } from '../protocols/dialects/error-reply.ts';
 import { dialectFor } from '../protocols/dialects/registry.ts';
 import { type ClientListener, ClientWriter } from './client-writer.ts';
+import { mayBorrowCredentials, needsNoCredentials, type Site } from './credentials.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
 import { Forwarder, type ForwarderContext } from './forwarder.ts';
 import { headerValue } from './headers.ts';
 import type { RaceListener } from './hedge/race.ts';
-import { busy, NO_DESCRIPTOR, SHUTTING_DOWN, stalled, unreachable } from './refusals.ts';
+import { busy, FOREIGN_ORIGIN, NO_DESCRIPTOR, SHUTTING_DOWN, stalled, unreachable } from './refusals.ts';
 import type { Route } from './routes.ts';
 import type { ReplyEnd, ReplyHead } from './upstream/attempt.ts';
 import { Tunnel, type TunnelContext } from './websocket.ts';
@@ -25,6 +26,7 @@ import { Tunnel, type TunnelContext } from './websocket.ts';
 export interface RequestContext extends ForwarderContext, TunnelContext {
   meter: Meter;
   losses: Losses;
+  site: Site;
   draining: boolean;
   onFinished(request: ProxiedRequest, socket: Socket): void;
 }
@@ -86,7 +88,17 @@ export class ProxiedRequest implements RaceListener, ClientListener {
   }
 
   forward(route: Route): void {
-    this.#forwarder = new Forwarder(this.#arrival, route, this.#meter, this.#context, this);
+    const { incoming, query, websocket } = this.#arrival;
+    const mayBorrow = mayBorrowCredentials(incoming, this.#context.site);
+    const wouldBorrow =
+      route.load.replicas.all.some(({ hasCredentials }) => hasCredentials) &&
+      !needsNoCredentials(incoming, query);
+    if (wouldBorrow && !mayBorrow) {
+      this.refuse(FOREIGN_ORIGIN);
+      return;
+    }
+    const arrival = { incoming, query, websocket, mayBorrow };
+    this.#forwarder = new Forwarder(arrival, route, this.#meter, this.#context, this);
     this.#forwarder.read();
   }
 

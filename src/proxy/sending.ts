@@ -25,6 +25,8 @@ export interface Outgoing {
   /** With its `?`, or empty. */
   readonly query: string;
   readonly websocket: boolean;
+  /** It may be sent with the credentials in our config. */
+  readonly mayBorrow: boolean;
   /** Replies are kept from the app until one commits. */
   readonly held: boolean;
   /** One, or two of a hedged request. */
@@ -78,7 +80,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   takeSlot(waitedMs: number): boolean {
-    const { clock, meter, body, route, incoming, query, websocket, held } = this.#outgoing;
+    const { clock, meter, body, route, incoming, query, websocket, mayBorrow, held } = this.#outgoing;
     const { replicas } = route.load;
     const replica = replicas.choose(this.#placement);
     if (replica === null) return false;
@@ -92,11 +94,11 @@ export class Sending implements SlotSeeker, AttemptListener {
     const name = replicas.several ? replica.name : null;
     meter.observe({ type: 'queued', waitedMs });
     this.observe({ type: 'attemptStart', reason: this.#reason, replica: name, origin: replica.origin, held });
-    const headers = upstreamHeaders(incoming, replica.authorization, body.askedForUsage);
+    const headers = upstreamHeaders(incoming, mayBorrow ? replica.authorization : null, body.askedForUsage);
     this.#attempt = new Attempt(clock, this, this);
     this.#attempt.send(replica.pool, {
       method: meter.start.method,
-      path: route.upstreamPath(meter.start.path, replica) + replica.queryFor(query),
+      path: route.upstreamPath(meter.start.path, replica) + replica.queryFor(query, mayBorrow),
       headers: route.upstream.propagate ? withOwnTraceParent(headers, meter) : headers,
       body: body.take(),
       upgrade: websocket ? 'websocket' : null,

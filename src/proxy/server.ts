@@ -9,6 +9,7 @@ import type { Meter } from '../measure/meter.ts';
 import { takeAppFromPath } from './app-path.ts';
 import { ByteAllowance } from './byte-allowance.ts';
 import type { Certificate } from './certificate.ts';
+import type { Site } from './credentials.ts';
 import type { Hedging } from './hedge/hedging.ts';
 import { isSafePath, isUnder } from './paths.ts';
 import { createPort } from './port.ts';
@@ -35,6 +36,7 @@ export interface ProxyOptions {
   losses: Losses;
   routes: Routes;
   hedging: Hedging;
+  site: Site;
   /** Picks each request's route, in place of its path's prefix. */
   routeFor?(incoming: IncomingMessage, path: string, routes: Routes): Route | undefined;
   /** Serves `/_tailspan/*`. */

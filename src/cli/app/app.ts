@@ -9,6 +9,7 @@ import type { Settings } from '../../core/settings.ts';
 import type { Sink } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
 import { TransientSet } from '../../core/transient-set.ts';
+import { readBeforeTimingOut } from '../../internals/client-deadlines.ts';
 import { Meter } from '../../measure/meter.ts';
 import type { RequestMeter } from '../../measure/request-meter.ts';
 import { Estimator } from '../../measure/tokens/estimator.ts';
@@ -158,6 +159,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     routes,
     routeFor: options.routeFor,
     ownRoutes,
+    site: initial,
     maxOpenRequests,
     certificate,
   });
@@ -167,7 +169,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     if (warning !== null) notice(warning);
   };
   checkValidity(certificate);
-  const adminServer = createServer(getRequestListener(admin.app.fetch));
+  const adminServer = readBeforeTimingOut(createServer(getRequestListener(admin.app.fetch)));
 
   const stop = async (drainMs = current.drainMs): Promise<void> => {
     ready = false;

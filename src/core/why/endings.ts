@@ -7,7 +7,7 @@ import { aboutTokens, type Explained, tokensBy } from './explained.ts';
 const OWN_ERRORS = /^(EMFILE|ENFILE|ENOMEM|ENOBUFS|too_many_open_\w+|shutting_down)$/;
 /** Errors on a connection that had been opened. */
 const DROPPED = /^(ECONNRESET|EPIPE|UND_ERR_SOCKET|HPE_\w+|HTTPParserError)$/;
-const CLIENT_ERRORS = /^(bad_target|no_upstream|websocket_off)$/;
+const CLIENT_ERRORS = /^(bad_target|foreign_origin|no_upstream|websocket_off)$/;
 
 export function neverConnected({ outcome, error }: Explained): boolean {
   return outcome === 'unreachable' && !DROPPED.test(error ?? '');

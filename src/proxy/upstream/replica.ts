@@ -1,3 +1,4 @@
+import { isCredential } from '../credentials.ts';
 import { isUnder } from '../paths.ts';
 import { ConnectionPool, type PoolOptions } from './connections.ts';
 import { basicCredentials } from './outbound-proxy.ts';
@@ -39,6 +40,10 @@ export class Replica {
     this.#queryPairs = url.search.slice(1).split('&').filter(Boolean);
   }
 
+  get hasCredentials(): boolean {
+    return this.authorization !== null || this.#queryPairs.some(isCredential);
+  }
+
   /** `rest` is the request's path after the upstream's prefix. */
   pathFor(rest: string): string {
     const repeated = this.#repeats.find((repeat) => isUnder(rest, repeat)) ?? '';
@@ -46,11 +51,12 @@ export class Replica {
   }
 
   /** The request's query, with its `?`, followed by the parameters of the replica's URL that it does not set. */
-  queryFor(query: string): string {
-    if (this.#queryPairs.length === 0) return query;
+  queryFor(query: string, withCredentials: boolean): string {
+    const ours = this.#queryPairs.filter((pair) => withCredentials || !isCredential(pair));
+    if (ours.length === 0) return query;
     const pairs = query.slice(1).split('&').filter(Boolean);
     const keys = new Set(pairs.map(keyOf));
-    return `?${[...pairs, ...this.#queryPairs.filter((pair) => !keys.has(keyOf(pair)))].join('&')}`;
+    return `?${[...pairs, ...ours.filter((pair) => !keys.has(keyOf(pair)))].join('&')}`;
   }
 }
 
