@@ -5,8 +5,10 @@ import { shared } from './needs.ts';
 
 const START = Date.parse('2026-07-27T08:00:00Z');
 
-function rowsOf(file) {
-  const [header, ...lines] = readFileSync(shared('study', file), 'utf8').trim().split(/\r?\n/);
+export function rowsOf(...path) {
+  const [header, ...lines] = readFileSync(shared(...path), 'utf8')
+    .trim()
+    .split(/\r?\n/);
   const names = header.split(',');
   const cellOf = (text) => (text === '' ? null : Number.isNaN(Number(text)) ? text : Number(text));
   return lines.map((line) =>
@@ -19,10 +21,12 @@ function rowsOf(file) {
  * concurrency of a single call and null in a chain. A chain is a task that lasts exactly its recorded total.
  */
 export function studyCalls() {
-  const chainTotals = new Map(rowsOf('chains.csv').map((row) => [`${row.model}/${row.chain}`, row.total_ms]));
+  const chainTotals = new Map(
+    rowsOf('study', 'chains.csv').map((row) => [`${row.model}/${row.chain}`, row.total_ms]),
+  );
   let now = START;
   let chainStart = START;
-  return rowsOf('calls.csv').map((row, index) => {
+  return rowsOf('study', 'calls.csv').map((row, index) => {
     const task = row.phase === 'chain' ? `${row.model}/${row.chain}` : null;
     if (row.step === 0) chainStart = now;
     let totalMs = row.total_ms;

@@ -102,6 +102,26 @@ test.each([
   expect(flags(await rig(stall).leave(body, 25_000, begin, options))).toEqual([]);
 });
 
+test.each([
+  ['/v1/responses', { model: 'm', input: 'Hi', stream: true }, 'first_token'],
+  ['/v1/messages', WHOLE, 'total'],
+  ['/v1beta/models/m:streamGenerateContent', { contents: [] }, 'first_token'],
+  ['/api/chat', { model: 'm', messages: [] }, 'first_token'],
+  ['/model/m/converse', { messages: [] }, 'total'],
+  ['/v1/embeddings', { model: 'm', input: 'Hi' }, 'total'],
+])('giving up on %s is a stall', async (path, body, kind) => {
+  expect((await rig().leave(body, 25_000, undefined, { path })).stalls).toMatchObject([{ kind }]);
+});
+
+test('a listener who stops a long speech has not stalled', async () => {
+  const { leave, clock } = rig();
+  const speak = ({ write }) => {
+    for (let seconds = 0; seconds < 30; seconds++) [clock.advance(1000), write('ID3 sound', 'audio/mpeg')];
+  };
+  const record = await leave({ model: 'm', input: 'Hi' }, 100, speak, { path: '/v1/audio/speech' });
+  expect(record).toMatchObject({ outcome: 'client_closed', stalls: [] });
+});
+
 test('nor while tokens flow, nor after a pause of ours', async () => {
   const { leave, clock } = rig();
   const flow = (stream) => {
