@@ -1,11 +1,13 @@
+import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
 import { type Flags, loadSettings } from '../core/config/load.ts';
 import { parseDuration } from '../core/config/units.ts';
 import { EXIT } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
-import { DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
+import { DEFAULT_LOG, DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
 import { buildReport } from '../reporting/analysis/report.ts';
 import { renderReport } from '../reporting/documents/report-document.ts';
+import { TRIAL_FOLDERS } from '../telemetry/log/log-files.ts';
 import { startApp } from './app/app.ts';
 import { DEMO_BUDGETS, startDemoTraffic } from './demo/demo-traffic.ts';
 import { startSimProvider } from './demo/provider.ts';
@@ -21,8 +23,13 @@ export async function demo(
   options: Pick<Flags, 'listen' | 'admin' | 'logDir' | 'notify'> & { for?: string; quiet?: boolean },
 ): Promise<never> {
   const runMs = options.for === undefined ? null : parseDuration(options.for, '--for');
-  // The demo has its own upstream and budgets, whatever the shell says.
-  const base = loadSettings(options, { ...process.env, TAILSPAN_CONFIG: '', TAILSPAN_UPSTREAM: '' });
+  // The demo has its own upstream, budgets and log, whatever the shell says.
+  const base = loadSettings(options, {
+    ...process.env,
+    TAILSPAN_CONFIG: '',
+    TAILSPAN_UPSTREAM: '',
+    TAILSPAN_LOG_DIR: join(process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir, TRIAL_FOLDERS.demo),
+  });
   const stopped = stopSignal();
   const provider = await startSimProvider();
   const settings: Settings = {

@@ -8,7 +8,7 @@ const DEMO = ['demo', '--listen', '127.0.0.1:0', '--admin', '127.0.0.1:0'];
 test('the demo times streams, flags a stall, and ends with a report', async () => {
   // Its traffic stays on loopback, whatever proxy the shell names.
   const demo = startCli(DEMO, { env: { HTTP_PROXY: 'http://127.0.0.1:1' } });
-  const lines = () => readLog(join(demo.cwd, '.tailspan'));
+  const lines = () => readLog(join(demo.cwd, '.tailspan/tailspan-demo'));
   const timed = () =>
     lines().filter(({ outcome, firstTokenMs }) => outcome === 'ok' && firstTokenMs !== null);
   await until(() => timed().length >= 20 && lines().some(({ type }) => type === 'stall'));

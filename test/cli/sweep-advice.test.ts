@@ -62,7 +62,7 @@ test('a request that waits for the bound is timed from when it was due, in the l
   expect(cell).toMatchObject({ outcomes: { ok: 8 }, maxInFlight: 1, heldBack: 8 });
   expect(cell.measures.firstToken.max).toBeGreaterThan(850);
   expect(cell.requestsPerSecond).toBeLessThan(20);
-  const last = readLog(join(run.cwd, '.tailspan')).at(-1);
+  const last = readLog(join(run.cwd, '.tailspan/tailspan-sweep')).at(-1);
   expect(last).toMatchObject({ app: 'sweep:short/short@1000/s', totalMs: cell.measures.total.max });
   expect(last.queueMs).toBeGreaterThan(750);
 });

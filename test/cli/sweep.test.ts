@@ -16,7 +16,7 @@ async function sweep(url, flags = '', whileRunning = async (_child) => {}) {
   const running = startCli(['sweep', '--url', url, ...args.trim().split(' ')], { env });
   await whileRunning(running.child);
   const code = await running.exited;
-  const dir = join(running.cwd, '.tailspan');
+  const dir = join(running.cwd, '.tailspan/tailspan-sweep');
   const records = () => readLog(dir);
   const log = () => JSON.stringify(records());
   return { ...running, code, dir, log, records, json: () => JSON.parse(running.stdout) };

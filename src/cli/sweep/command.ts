@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { systemClock as clock } from '../../core/clock.ts';
 import { EXIT } from '../../core/errors.ts';
 import { FORMAT_VERSION } from '../../core/record.ts';
@@ -8,6 +9,7 @@ import { outboundProxyFor } from '../../proxy/upstream/outbound-proxy.ts';
 import { startProgress } from '../../reporting/documents/progress.ts';
 import { renderText } from '../../reporting/documents/text.ts';
 import { makeLogFolder } from '../../telemetry/log/folder.ts';
+import { TRIAL_FOLDERS } from '../../telemetry/log/log-files.ts';
 import { LogWriter } from '../../telemetry/log/writer.ts';
 import { notice, prepareFolder, preparePage, print, printJson, writePage } from '../output.ts';
 import { Caller } from './caller.ts';
@@ -44,7 +46,7 @@ export async function sweep(options: SweepOptions): Promise<number> {
 
   // Before any money is spent.
   const { html } = options;
-  const logDir = options.logDir || process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir;
+  const logDir = options.logDir || process.env.TAILSPAN_LOG_DIR || join(DEFAULT_LOG.dir, TRIAL_FOLDERS.sweep);
   await prepareFolder(logDir, makeLogFolder);
   if (html !== undefined) await preparePage(html);
 
