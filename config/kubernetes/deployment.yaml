@@ -38,7 +38,7 @@ spec:
       containers:
         - name: tailspan
           # Build it from the Dockerfile and push it to your own registry.
-          image: registry.example.com/tailspan:0.2.0
+          image: registry.example.com/tailspan:0.3.0
           env:
             - name: TAILSPAN_CONFIG
               value: /etc/tailspan/tailspan.yaml
