@@ -13,12 +13,18 @@ const KEY_PARAMETER = /key|token|secret|sig|auth|pass|pwd|credential|jwt|^code$/
 export function mayBorrowCredentials(
   { headers, socket }: IncomingMessage,
   { listen, publicUrl }: Site,
+  replicas: readonly { origin: string }[],
 ): boolean {
   const { origin, host = '' } = headers;
   const asked = hostOf(`http://${host}`);
   const ours = publicUrl && hostOf(publicUrl);
-  // A page can point its own name at this machine, but that name is in no certificate of ours.
-  const mayBeRebound = isPublicName(asked) && asked !== ours && !(socket instanceof TLSSocket);
+  // A page can point its own name at this machine. But that name is in no certificate of ours, and is not the
+  // upstream's, which a command under `run` asks for.
+  const mayBeRebound =
+    isPublicName(asked) &&
+    asked !== ours &&
+    !(socket instanceof TLSSocket) &&
+    !replicas.some((replica) => hostOf(replica.origin) === asked);
   // A port that listens beyond loopback is meant to be reached by name.
   if (mayBeRebound && isLoopback(listen.host)) return false;
   // A page's GET, as for an image, need carry no origin.

@@ -89,10 +89,10 @@ export class ProxiedRequest implements RaceListener, ClientListener {
 
   forward(route: Route): void {
     const { incoming, query, websocket } = this.#arrival;
-    const mayBorrow = mayBorrowCredentials(incoming, this.#context.site);
+    const replicas = route.load.replicas.all;
+    const mayBorrow = mayBorrowCredentials(incoming, this.#context.site, replicas);
     const wouldBorrow =
-      route.load.replicas.all.some(({ hasCredentials }) => hasCredentials) &&
-      !needsNoCredentials(incoming, query);
+      replicas.some(({ hasCredentials }) => hasCredentials) && !needsNoCredentials(incoming, query);
     if (wouldBorrow && !mayBorrow) {
       this.refuse(FOREIGN_ORIGIN);
       return;

@@ -73,3 +73,12 @@ test('a WebSocket is held to the same rule', async () => {
   await connectSocket(proxy.url, PATHS.realtime, { origin: proxy.url });
   expect(sent).toEqual([undefined, BASIC]);
 });
+
+test("the upstream's own name, which a command under run asks for, is no stranger's", async () => {
+  const forward = await startUpstream(answerChat);
+  const proxy = await startProxy(withCredentials('http://models.test'), {
+    proxyEnv: { HTTP_PROXY: forward.url },
+  });
+  await send(proxy.url, { headers: { host: 'models.test' } }).done;
+  expect(forward.calls.map(({ request }) => request.headers.authorization)).toEqual([BASIC]);
+});
