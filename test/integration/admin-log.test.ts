@@ -29,7 +29,7 @@ describe('the history', () => {
     const kept = [stuck, ...failures.slice(5), ...healthy.slice(6), own].reverse();
     expect(await proxy.ids('requests?limit=9999')).toEqual(kept.map(({ id }) => id));
     expect(await proxy.json('overview')).toMatchObject({ finished: 1, kept: kept.length });
-    expect(await proxy.json('report')).toMatchObject({ requests: WINDOW_LINES });
+    expect(await proxy.json('report')).toMatchObject({ requests: WINDOW_LINES, window: 200 });
   });
 
   test('skips what it cannot use, and a log that is gone leaves the page working', async () => {
