@@ -181,7 +181,10 @@ export interface OpenRecord extends Omit<RequestRecord, 'outcome' | 'totalMs'> {
 export interface StallRecord extends Line<'stall'>, Stall {
   id: string;
   traceId: string | null;
+  upstream: string | null;
+  api: Api | null;
   model: string | null;
+  app: string | null;
   budget: string;
   replica: string | null;
   providerRequestId: string | null;

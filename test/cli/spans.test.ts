@@ -37,6 +37,8 @@ test('a stall is reported everywhere while its stream is open, and the span tell
   expect(line).toMatchObject({
     v: 1,
     type: 'stall',
+    upstream: 'default',
+    api: 'openai.chat',
     id,
     kind: 'gap',
     model: 'm',

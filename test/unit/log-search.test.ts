@@ -159,6 +159,7 @@ describe('an id', () => {
       id: 'lost',
       kind: 'gap',
       atMs: 2000,
+      app: 'support',
       providerRequestId: 'req_1',
     };
     const [{ request }] = await findCalls(await ownLog([stall]), 'req_1');
@@ -166,6 +167,7 @@ describe('an id', () => {
       id: 'lost',
       at: atMs(3000),
       outcome: 'unfinished',
+      app: 'support',
       stalls: [{ kind: 'gap' }],
     });
   });

@@ -71,6 +71,23 @@ describe('a request that stalled and never finished', () => {
     expect(verdicts).toMatchObject([{ verdict: 'over', atLeast: true }]);
   });
 
+  test('counts under a filter, and under a budget that its proxy did not have, by its stall line', () => {
+    const names = { upstream: 'fleet', api: 'openai.chat', app: 'support' };
+    const lost = (id, app) => ({
+      type: 'stall',
+      id,
+      at: atMs(5000),
+      budget: 'default',
+      ...stalls[0],
+      ...names,
+      app,
+    });
+    const lines = [...requests(30, () => names), lost('a', 'support'), lost('b', 'batch')];
+    const budgets = [chat([], { stalled: 0.01 })];
+    const { shares } = buildReport(lines, { budgets, filter: { app: 'support', upstream: 'fleet' } });
+    expect(shares).toMatchObject([{ n: 31, verdict: 'over' }]);
+  });
+
   test('counts when only its stall line is left', () => {
     const lost = Array.from({ length: 5 }, (_, index) => ({
       type: 'stall',

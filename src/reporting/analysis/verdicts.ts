@@ -1,3 +1,4 @@
+import { matchBudget } from '../../core/budget.ts';
 import {
   type ObjectiveSample,
   objectiveSampleOf,
@@ -101,10 +102,11 @@ export class Judge {
 
   /**
    * A request of which only a `stall` line is left, or killing the proxy would hide what hung.
-   * The line has too few names to be matched afresh, so it stays with the budget that it names.
+   * A line without `api` has too few names to be matched afresh, so it stays with the budget that it names.
    */
   addUnfinished({ at, line }: FlaggedRequest): void {
-    const budget = [...this.#budgets.keys()].find(({ name }) => name === line.budget);
+    const budgets = [...this.#budgets.keys()];
+    const budget = line.api ? matchBudget(budgets, line) : budgets.find(({ name }) => name === line.budget);
     if (!budget) return;
     const unknown = {
       api: null,

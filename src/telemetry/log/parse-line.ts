@@ -58,6 +58,9 @@ export class LineParser {
     }
     const names = {
       traceId: this.#name(fields.traceId, 'traceId'),
+      upstream: this.#name(fields.upstream, 'upstream'),
+      api: this.#name(fields.api, 'api') as Api | null,
+      app: this.#name(fields.app, 'app'),
       model: this.#name(fields.model, 'model'),
       replica: this.#name(fields.replica, 'replica'),
       providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
