@@ -151,10 +151,13 @@ command(
   .option('--slo <limits>', 'p95 limits, on the total unless named as in firstToken=500ms,8s', '5s,8s')
   .option('--timeout <duration>', 'limit for a whole request', '150s')
   .option('--api <api>', 'openai or anthropic', 'openai')
-  .option('--key-env <name>', 'variable that holds the key (default: OPENAI_API_KEY or ANTHROPIC_API_KEY)')
+  .option(
+    '--key-env <name>',
+    'variable that holds the key (default: OPENAI_API_KEY or ANTHROPIC_API_KEY, for their own servers)',
+  )
   .option('--prompts <file>', 'your own prompts')
   .option('--dry-run', 'print the plan and send nothing')
-  .option('--log-dir <dir>', 'folder of the request log')
+  .option('--log-dir <dir>', 'folder of the request log (default: .tailspan/tailspan-sweep)')
   .option('--json', 'print JSON')
   .option('--html <file>', 'also write a self-contained page')
   .action(async (options) => exitWith(await (await import('./sweep/command.ts')).sweep(options)));
