@@ -4,7 +4,6 @@
 const channels: typeof import('node:diagnostics_channel') = require('node:diagnostics_channel');
 const fs: typeof import('node:fs') = require('node:fs');
 const http: typeof import('node:http') = require('node:http');
-const https: typeof import('node:https') = require('node:https');
 const net: typeof import('node:net') = require('node:net');
 const tls: typeof import('node:tls') = require('node:tls');
 
@@ -13,13 +12,20 @@ type HookedOptions = import('node:tls').ConnectionOptions & Partial<import('node
 
 /** With one of these, a program chooses its own way or its own peer, and we could not do the same in its place. */
 const OWN_CHOICES = ['socket', 'lookup', 'localAddress', 'ca', 'secureContext', 'cert', 'pfx'] as const;
+const HTTP_OPTIONS = ['_agentKey', 'headers'];
 
 function install({ port, credentials, hosts, bundle }: import('./environment.ts').HookSettings): void {
   const listed = new RegExp(hosts, 'i');
   const connectPlain = net.connect;
   const connectSecure = tls.connect;
-  /** True while an HTTP client opens its connection. A database on a listed host is none of our business. */
-  let forHttp = false;
+  let undiciIsConnecting = false;
+
+  /** A database on a listed host is none of our business. Node's agents and `ws` pass a request's options along. */
+  function isForHttp(options: HookedOptions): boolean {
+    const forUndici = undiciIsConnecting;
+    undiciIsConnecting = false;
+    return forUndici || Number(options.port) === 443 || HTTP_OPTIONS.some((key) => key in options);
+  }
 
   /** A socket that leads through the proxy, or null for a connection that is left alone. */
   function divert(options: HookedOptions): HookedSocket | null {
@@ -43,8 +49,8 @@ function install({ port, credentials, hosts, bundle }: import('./environment.ts'
 
   function plain(...args: unknown[]): HookedSocket {
     const [options, onConnect] = partsOf(args);
-    const socket = forHttp ? divert(options) : null;
-    forHttp = false;
+    // A bare connection to 443 is about to be wrapped in TLS, with roots that we cannot see.
+    const socket = isForHttp(options) && Number(options.port) !== 443 ? divert(options) : null;
     if (socket === null) return Reflect.apply(connectPlain, net, args);
     return timed(onConnect ? socket.once('connect', onConnect) : socket, options);
   }
@@ -52,8 +58,7 @@ function install({ port, credentials, hosts, bundle }: import('./environment.ts'
   function secure(...args: unknown[]): HookedSocket {
     const [options, onConnect] = partsOf(args);
     const offersHttp2 = Array.isArray(options.ALPNProtocols) && options.ALPNProtocols[0] === 'h2';
-    const socket = forHttp || offersHttp2 ? divert(options) : null;
-    forHttp = false;
+    const socket = isForHttp(options) || offersHttp2 ? divert(options) : null;
     if (socket !== null) return timed(connectSecure({ ...options, socket }, onConnect), options);
     // A program with roots of its own that tunnels through us by itself. Node sends no alert, so every call would fail.
     if (
@@ -66,35 +71,18 @@ function install({ port, credentials, hosts, bundle }: import('./environment.ts'
     return Reflect.apply(connectSecure, tls, args);
   }
 
-  Object.assign(net, { connect: plain });
+  Object.assign(net, { connect: plain, createConnection: plain });
   Object.assign(tls, { connect: secure });
   // Every copy of undici, the one behind `fetch` too, says this just before it connects.
   channels.subscribe('undici:client:beforeConnect', () => {
-    forHttp = true;
+    undiciIsConnecting = true;
     queueMicrotask(() => {
-      forHttp = false;
+      undiciIsConnecting = false;
     });
   });
-  for (const [{ prototype }, connect] of [
-    [http.Agent, plain],
-    [https.Agent, Reflect.get(https.Agent.prototype, 'createConnection')],
-  ] as const) {
-    const original = Reflect.get(prototype, 'createConnection');
-    Reflect.set(
-      prototype,
-      'createConnection',
-      function (this: { options?: { proxyEnv?: unknown } }, ...args: unknown[]) {
-        // From Node 22.21 an agent can use the proxy variables by itself.
-        if (this?.options?.proxyEnv) return Reflect.apply(original, this, args);
-        forHttp = true;
-        try {
-          return Reflect.apply(connect, this, args);
-        } finally {
-          forHttp = false;
-        }
-      },
-    );
-  }
+  // Before Node 22.21, the agent keeps the function that it found at startup.
+  if (Reflect.get(http.Agent.prototype, 'createConnection') === connectPlain)
+    Object.assign(http.Agent.prototype, { createConnection: plain });
 }
 
 /** The options and the listener in any form of `connect`: `(options)` or `(port, host, options)`. */
