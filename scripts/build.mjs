@@ -1,6 +1,6 @@
 // Compiles src/ into dist/. Prints only to stderr, so that `npm pack` and `demo` keep stdout.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync, cpSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
@@ -10,6 +10,7 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.', '-
   stdio: ['ignore', 2, 2],
 });
 chmodSync('dist/cli/main.js', 0o755);
+cpSync('src/cli/run/python', 'dist/cli/run/python', { recursive: true });
 
 // The live page, with the licence of everything that is bundled into it.
 const licences = (...packages) =>

@@ -130,6 +130,29 @@ urllib.request.urlopen("${url}", b"""{"model":"python","stream":true}""", contex
     expect(timed, stderr).toEqual(['curl', 'plain', 'python']);
   });
 
+  test('a requests Session keeps its own roots and proxy, and the program its sitecustomize', async () => {
+    const [listed, own] = [await startProvider(), await startProvider()];
+    const proxy = await startForwardProxy(createHttpServer(), 'http', listed.port);
+    const dir = tempDir();
+    writeFileSync(join(dir, 'sitecustomize.py'), 'mark = "own"');
+    const python = `
+import requests, sitecustomize
+def call(url, model, **settings):
+    session = requests.Session()
+    vars(session).update(settings)
+    session.post(url, json={"model": model, "stream": True}).raise_for_status()
+call("${listed.url}", "requests")
+call("https://127.0.0.1:${own.port}/", "roots", verify="${own.root}")
+call("https://127.0.0.1:${own.port}/", "unchecked", verify=False)
+call("https://other.test/", "proxied", verify="${listed.root}", proxies={"https": "${proxy.withPassword}"})
+print(sitecustomize.mark)`;
+    const { stdout, stderr, timed } = await run(['--host', 'localhost'], ['python3', '-c', python], {
+      NODE_EXTRA_CA_CERTS: listed.root,
+      PYTHONPATH: dir,
+    });
+    expect([stdout, timed, proxy.tunnels], stderr).toEqual(['own\n', ['requests'], ['other.test:443']]);
+  });
+
   test('tunnels a host after an alert and not after a hang-up, and one whose certificate it cannot vouch for', async () => {
     const [trusted, unknown] = [await startProvider(), await startProvider()];
     const hangUp = `

@@ -1,11 +1,13 @@
 // The variables that lead the command to the forward proxy, and us on from there.
+import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { basicCredentials } from '../../proxy/upstream/outbound-proxy.ts';
 
 const NODE_HOOK = fileURLToPath(new URL('node-hook.cjs', import.meta.url));
+const PYTHON_HOOK_DIR = fileURLToPath(new URL('python', import.meta.url));
 const PROXY_VARIABLES = ['HTTPS_PROXY', 'HTTP_PROXY'];
 
-/** What Node's hook finds in TAILSPAN_RUN. */
+/** What the hooks for Node and Python find in TAILSPAN_RUN. */
 export interface HookSettings {
   port: number;
   credentials: string | null;
@@ -13,6 +15,8 @@ export interface HookSettings {
   hosts: string;
   /** A file with the run's authority. */
   bundle: string;
+  /** The settings of a `requests` Session that no variable overrode before ours. */
+  added: string[];
 }
 
 export interface Directions {
@@ -32,6 +36,10 @@ export function commandEnv(env: NodeJS.ProcessEnv, directions: Directions): Node
     credentials: basicCredentials(proxy),
     hosts: hosts.source,
     bundle: bundles.NODE_EXTRA_CA_CERTS ?? '',
+    added: [
+      ...(env.REQUESTS_CA_BUNDLE || env.CURL_CA_BUNDLE ? [] : ['verify']),
+      ...(env.HTTPS_PROXY || env.https_proxy ? [] : ['proxies']),
+    ],
   };
   return {
     ...(Object.keys(baseUrls).length > 0 ? withOurPortsExempt(env) : env),
@@ -42,6 +50,7 @@ export function commandEnv(env: NodeJS.ProcessEnv, directions: Directions): Node
     ...(readsPlainHttp && { HTTP_PROXY: url, http_proxy: url }),
     // First, so that a tracer or a mock that the program loads sits above it.
     NODE_OPTIONS: `--require ${JSON.stringify(NODE_HOOK)} ${env.NODE_OPTIONS ?? ''}`.trim(),
+    PYTHONPATH: [PYTHON_HOOK_DIR, env.PYTHONPATH].filter(Boolean).join(delimiter),
     TAILSPAN_RUN: JSON.stringify(hook),
   };
 }
