@@ -28,6 +28,8 @@ export interface RequestContext extends ForwarderContext, TunnelContext {
   losses: Losses;
   site: Site;
   draining: boolean;
+  /** The app believes that it talks to the provider itself, so it expects a failed connection where we would send a 502. */
+  transparent: boolean;
   onFinished(request: ProxiedRequest, socket: Socket): void;
 }
 
@@ -153,6 +155,9 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       this.#arrival.response.shouldKeepAlive = false;
       outlastUpload(this.#arrival.incoming, this.#context.clock);
       this.refuse(NO_DESCRIPTOR, 'rejected', { 'retry-after': '1' });
+    } else if (this.#context.transparent) {
+      this.#finish('unreachable', failure);
+      this.#arrival.response.destroy();
     } else {
       this.refuse(unreachable(this.#meter.upstream ?? '', failure), 'unreachable');
     }

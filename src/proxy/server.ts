@@ -64,6 +64,7 @@ export class ProxyServer {
       heldBytes: new ByteAllowance(MAX_HELD_BYTES_IN_ALL),
       socketBytes: new ByteAllowance(MAX_SOCKET_BYTES_IN_ALL),
       draining: false,
+      transparent: options.routeFor !== undefined,
       onFinished: (request, socket) => {
         descriptors.noteIdle(socket);
         this.#open.delete(request);

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createSecureServer } from 'node:http2';
@@ -9,7 +10,7 @@ import { WebSocketServer } from 'ws';
 import { makeCertificate } from '../support/certificate.ts';
 import { startForwardProxy } from '../support/forward-proxy.ts';
 import { describeWith, ROOT } from '../support/needs.ts';
-import { BIN, runCli, tempDir } from '../support/processes.ts';
+import { BIN, freePort, runCli, tempDir } from '../support/processes.ts';
 import { answerChat, listenOnLoopback, readLog, until } from '../support/proxy.ts';
 
 const CHAT = '/v1/chat/completions';
@@ -57,7 +58,7 @@ async function startProvider(create = createHttpsServer) {
   return { server, port, seen, root: files.cert, url: `${scheme}://localhost:${port}${CHAT}` };
 }
 
-describeWith({ programs: ['openssl', 'curl', 'python3'] }, 'the forward proxy of run', () => {
+describeWith({ programs: ['openssl', 'curl', 'wget', 'python3'] }, 'the forward proxy of run', () => {
   test("measures each of Node's clients, and leaves alone what it cannot", async () => {
     const { url, root, port, server } = await startProvider();
     new WebSocketServer({ server }).on('connection', (socket) => socket.close(1000));
@@ -113,24 +114,39 @@ urllib.request.urlopen("${url}", b"""{"model":"python","stream":true}""", contex
     const script = [
       curl(url, 'curl'),
       curl(plain.url, 'plain'),
+      `wget -qO /dev/null --post-data '{"model":"wget","stream":true}' ${url};`,
+      curl(`https://localhost:${await freePort()}${CHAT}`, 'unreachable'),
       curl(`https://127.0.0.1:${port}${CHAT}`, 'excluded'),
       curl(`http://127.0.0.1:${plain.port}${CHAT}`, 'excluded-plain'),
       curl(url, 'stranger', `-x "http://tailspan:guess@\${HTTPS_PROXY#*@}"`),
       curl(plain.url, 'stranger-plain', `-x "\${HTTPS_PROXY#*@}"`),
       `python3 -c '${python}'; grep -rl PRIVATE "$(dirname "$SSL_CERT_FILE")"; echo "$SSL_CERT_FILE"`,
     ].join('');
-    const { stdout, stderr, timed } = await run(['--host', '*', '--host', '!127.*'], ['sh', '-c', script], {
-      SSL_CERT_FILE: root,
-    });
+    const { stdout, stderr, timed, records } = await run(
+      ['--host', '*', '--host', '!127.*'],
+      ['sh', '-c', script],
+      {
+        SSL_CERT_FILE: root,
+      },
+    );
     const lines = stdout.trim().split('\n');
     expect(existsSync(dirname(lines.pop()))).toBe(false);
     expect(lines.join(', '), stderr).toBe(
-      'curl 200, plain 200, excluded 200, excluded-plain 200, stranger 000, stranger-plain 407',
+      'curl 200, plain 200, unreachable 000, excluded 200, excluded-plain 200, stranger 000, stranger-plain 407',
     );
-    expect(timed, stderr).toEqual(['curl', 'plain', 'python']);
+    expect(timed, stderr).toEqual(['curl', 'plain', 'python', 'wget']);
+    expect(records.find(({ model }) => model === 'unreachable')).toMatchObject({
+      outcome: 'unreachable',
+      error: 'ECONNREFUSED',
+    });
+    expect(stderr).toMatch(/Of 5 requests, 1 failed/);
   });
 
-  test('a requests Session keeps its own roots and proxy, and the program its sitecustomize', async () => {
+  test('a requests Session keeps its own roots and proxy, and the program its sitecustomize', async ({
+    skip,
+  }) => {
+    const lacking = spawnSync('python3', ['-c', 'import requests']).status !== 0;
+    skip(lacking && !process.env.REQUIRE_ALL_SUITES, "needs Python's requests");
     const [listed, own] = [await startProvider(), await startProvider()];
     const proxy = await startForwardProxy(createHttpServer(), 'http', listed.port);
     const dir = tempDir();
@@ -240,12 +256,13 @@ raw.recv(1)`;
       await viaFetch('${url}', 'late');`);
     const started = join(tempDir(), 'started');
     daemon[3] = `(await import('node:fs')).writeFileSync('${started}', ''); ${daemon[3]}`;
-    const script = `${curl(`https://127.0.0.1:${port}/`, 'unlisted')} "$@" & until [ -e ${started} ]; do sleep 0.05; done`;
+    const script = `${curl(`https://127.0.0.1:${port}/`, 'unlisted')} ${curl(url, 'pinned', `--pinnedpubkey sha256//${btoa('x'.repeat(32))}`)} "$@" & until [ -e ${started} ]; do sleep 0.05; done`;
     const { stderr } = await run(['--host', 'localhost'], ['sh', '-c', script, 'sh', ...daemon], {
       SSL_CERT_FILE: root,
       NODE_EXTRA_CA_CERTS: root,
     });
     expect(stderr).toContain(`passed on unread: 127.0.0.1:${port}. Name your model's host with --host`);
+    expect(stderr).toContain(`connected to localhost:${port} but sent nothing`);
     await until(() => seen.length === 2);
   });
 });

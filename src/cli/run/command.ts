@@ -15,7 +15,7 @@ import { commandEnv, outerProxyEnv } from './environment.ts';
 import { ForwardProxy } from './forward-proxy.ts';
 import { addressOf, checkHostGlobs, hostPattern } from './hosts.ts';
 import type { ReaderOptions } from './reader.ts';
-import { readTrust, writeBundles } from './trust.ts';
+import { readTrust, writeBundles, writeWgetrc } from './trust.ts';
 import { planUpstreams, routeTo, urlsOf } from './upstreams.ts';
 import { WayOut } from './way-out.ts';
 
@@ -47,7 +47,9 @@ export async function run(
   const authority = await createAuthority();
   let bundles: Record<string, string>;
   try {
-    bundles = writeBundles(trust, authority.pem, folderForThisRun());
+    const dir = folderForThisRun();
+    bundles = writeBundles(trust, authority.pem, dir);
+    bundles.WGETRC = writeWgetrc(process.env, bundles.SSL_CERT_FILE ?? '', dir);
   } catch (error) {
     return runUnmeasured(
       words,
@@ -98,6 +100,7 @@ export async function run(
   surviveFaults(app);
   const { exitCode, failure } = await ended;
   await app.stop(Math.min(DRAIN_MS, settings.drainMs));
+  forward.noteSilentHosts();
   const notices = [...held].map((message) => `tailspan: ${message}\n`).join('');
   const closing = summary.text(settings) ?? nothingCame(forward.unlisted);
   await printLast(failure === null ? notices + closing : `tailspan: ${failure}\n`);

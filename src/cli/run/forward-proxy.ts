@@ -63,6 +63,10 @@ export class ForwardProxy {
     return local.pathname === '/' ? local.href.replace(/\/$/, '') : local.href;
   }
 
+  noteSilentHosts(): void {
+    this.#reader.noteSilentHosts();
+  }
+
   async #listen(server: Server): Promise<string> {
     await once(server.listen({ host: LOOPBACK, port: 0, backlog: BACKLOG }), 'listening');
     // Failing to accept one connection must not end the rest.

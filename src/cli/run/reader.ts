@@ -32,9 +32,16 @@ export class Reader {
   readonly #options: ReaderOptions;
   /** By address. Null for one that is tunnelled from now on. */
   readonly #decrypters = new Map<string, Promise<TlsServer | null>>();
+  /** The origins that a client has been shown our certificate for, and whether any client then sent a request. */
+  readonly #used = new Map<string, boolean>();
 
   constructor(options: ReaderOptions) {
     this.#options = options;
+    const onRequest = ({ socket }: IncomingMessage): void => {
+      const origin = options.destinations.get(socket)?.origin;
+      if (origin !== undefined) this.#used.set(origin, true);
+    };
+    options.server.on('request', onRequest).on('upgrade', onRequest);
   }
 
   /**
@@ -60,6 +67,7 @@ export class Reader {
     if (!this.#decrypters.has(address)) this.#decrypters.set(address, this.#decrypterOf(target));
     const decrypter = await this.#decrypters.get(address);
     if (!decrypter) return target;
+    if (!this.#used.has(target.origin)) this.#used.set(target.origin, false);
     decrypter.emit('connection', socket);
     return null;
   }
@@ -72,6 +80,17 @@ export class Reader {
       if (opening[0] === TLS_HANDSHAKE) decrypter.emit('connection', socket);
       else this.#handOver(socket, destination);
     };
+  }
+
+  /** Clients built on GnuTLS refuse a certificate with no alert, so only the end of a run can tell. */
+  noteSilentHosts(): void {
+    for (const [origin, used] of this.#used) {
+      const url = new URL(origin);
+      if (!used)
+        this.#options.notice(
+          `a client connected to ${url.host} but sent nothing, and may have refused this run's certificate. ${adviceFor(url)}`,
+        );
+    }
   }
 
   async #decrypterOf(target: URL): Promise<TlsServer | null> {
@@ -90,8 +109,9 @@ export class Reader {
     return decrypter.on('tlsClientError', (error) => {
       if (!CLIENT_ALERT.test(errorCode(error))) return;
       this.#decrypters.set(addressOf(target), Promise.resolve(null));
+      this.#used.delete(target.origin);
       notice(
-        `a client refused this run's certificate for ${target.host}, so that call failed and later ones went unmeasured. Have it trust the file in SSL_CERT_FILE, or leave the host alone with --host '!${target.hostname}'.`,
+        `a client refused this run's certificate for ${target.host}, so that call failed and later ones went unmeasured. ${adviceFor(target)}`,
       );
     });
   }
@@ -109,6 +129,10 @@ export class Reader {
     this.#options.server.emit('connection', socket);
     socket.resume();
   }
+}
+
+function adviceFor({ hostname }: URL): string {
+  return `Have it trust the file in SSL_CERT_FILE, or leave the host alone with --host '!${hostname}'.`;
 }
 
 /** The first bytes, with all of a TLS record, which are left to be read again. It never settles if none come. */

@@ -1,5 +1,6 @@
 // The roots that the command trusts: those it had, and the run's authority.
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { variable } from '../../core/config/variables.ts';
@@ -11,8 +12,14 @@ const SYSTEM_BUNDLES = [
   '/etc/ssl/ca-bundle.pem',
   '/etc/ssl/cert.pem',
 ];
-/** Their clients fall back on SSL_CERT_FILE or REQUESTS_CA_BUNDLE, so these are changed only where they are set. */
-const OVERRIDING_VARIABLES = ['CURL_CA_BUNDLE', 'AWS_CA_BUNDLE', 'NIX_SSL_CERT_FILE', 'CODEX_CA_CERTIFICATE'];
+/** These would override a client's own config, and most fall back on SSL_CERT_FILE or REQUESTS_CA_BUNDLE. So they are changed only where they are set. */
+const OVERRIDING_VARIABLES = [
+  'CURL_CA_BUNDLE',
+  'AWS_CA_BUNDLE',
+  'GIT_SSL_CAINFO',
+  'NIX_SSL_CERT_FILE',
+  'CODEX_CA_CERTIFICATE',
+];
 const PEM_CERTIFICATE = /-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----/g;
 
 export interface Trust {
@@ -52,6 +59,14 @@ export function writeBundles({ byVariable }: Trust, authority: string, dir: stri
       return [name, path];
     }),
   );
+}
+
+/** Debian's wget takes roots from no variable, so it gets a copy of its settings with one more. Returns the copy's path. */
+export function writeWgetrc(env: NodeJS.ProcessEnv, bundle: string, dir: string): string {
+  const own = variable(env, 'WGETRC') ?? join(homedir(), '.wgetrc');
+  const path = join(dir, 'wgetrc');
+  writeFileSync(path, `ca_certificate = ${bundle}\n${existsSync(own) ? readFileSync(own, 'utf8') : ''}`);
+  return path;
 }
 
 /** The certificates in a file, or in a folder's files. What we cannot read, the command could not either. */
