@@ -219,7 +219,7 @@ describe('figures', () => {
     await admin.json('/api/report');
     admin.finish(latest.slice(900));
     admin.sink.onStage(stage);
-    const expected = buildReport([...latest, stage], { budgets, findings: false });
+    const expected = buildReport([...latest, stage], { budgets, findings: false, window: 200 });
     expect(await admin.json('/api/report')).toEqual(expected);
 
     // The idle thread ends; its successor has to be sent the whole window.
