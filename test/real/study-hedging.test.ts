@@ -82,6 +82,7 @@ async function replay(calls, hedge) {
     const forwarder = new Forwarder({ incoming, query: '' }, route, request, context, {
       onHead() {},
       onData() {},
+      whenWritten: (done) => done(),
       onEnd,
     });
     forwarder.read();

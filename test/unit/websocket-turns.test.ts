@@ -56,6 +56,17 @@ function socketAt(path, { sharedBytes = 1 << 20, headers = {}, ceilings = CEILIN
 describe('Responses', () => {
   const { create, created, delta, completed } = responses;
 
+  test('a client that closes the socket has stalled only if its turn had waited past the patience', async () => {
+    for (const [waitMs, stalls] of [
+      [19_000, []],
+      [21_000, [{ kind: 'first_token', limitMs: 20_000 }]],
+    ]) {
+      const { client, turns } = socketAt(PATHS.responses, { ceilings: {} });
+      client(60_000, create(), waitMs, frame('', { opcode: 8, mask: true }));
+      expect(await turns(1)).toMatchObject([{ outcome: 'client_closed', stalls }]);
+    }
+  });
+
   test('each turn is timed from its own create, and the idle time between is no stall', async () => {
     const { client, server, turns, stalls } = socketAt(PATHS.responses);
     client(60_000, create());
