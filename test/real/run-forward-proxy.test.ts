@@ -185,18 +185,23 @@ raw.recv(1)`;
     const script = [
       `python3 -c '${hangUp}';`,
       curl(trusted.url, 'before'),
+      curl(`https://127.0.0.1:${trusted.port}`, 'pinned', `--pinnedpubkey sha256//${btoa('x'.repeat(32))}`),
       curl(trusted.url, 'refuses', `--cacert ${trusted.root}`),
       curl(trusted.url, 'again', `--cacert ${trusted.root}`),
       curl(unknown.url, 'own-root', `--cacert ${unknown.root}`),
       curl(unknown.url, 'no-root'),
     ].join('');
-    const { stdout, stderr, timed } = await run(['--host', 'localhost'], ['sh', '-c', script], {
+    const { stdout, stderr, timed } = await run(['--host', '*'], ['sh', '-c', script], {
       SSL_CERT_FILE: trusted.root,
+      SSL_CERT_DIR: tempDir(),
     });
-    expect(stdout, stderr).toBe('before 200\nrefuses 000\nagain 200\nown-root 200\nno-root 000\n');
+    expect(stdout, stderr).toBe(
+      'before 200\npinned 000\nrefuses 000\nagain 200\nown-root 200\nno-root 000\n',
+    );
     expect(timed).toEqual(['before']);
     expect(stderr).toContain(`refused this run's certificate for localhost:${trusted.port}`);
     expect(stderr).toContain(`localhost:${unknown.port} went unmeasured, because tailspan does not trust`);
+    expect(stderr).toContain(`connected to 127.0.0.1:${trusted.port} but sent nothing`);
     expect(stderr).not.toContain('Traceback');
   });
 
@@ -256,13 +261,12 @@ raw.recv(1)`;
       await viaFetch('${url}', 'late');`);
     const started = join(tempDir(), 'started');
     daemon[3] = `(await import('node:fs')).writeFileSync('${started}', ''); ${daemon[3]}`;
-    const script = `${curl(`https://127.0.0.1:${port}/`, 'unlisted')} ${curl(url, 'pinned', `--pinnedpubkey sha256//${btoa('x'.repeat(32))}`)} "$@" & until [ -e ${started} ]; do sleep 0.05; done`;
+    const script = `${curl(`https://127.0.0.1:${port}/`, 'unlisted')} "$@" & until [ -e ${started} ]; do sleep 0.05; done`;
     const { stderr } = await run(['--host', 'localhost'], ['sh', '-c', script, 'sh', ...daemon], {
       SSL_CERT_FILE: root,
       NODE_EXTRA_CA_CERTS: root,
     });
     expect(stderr).toContain(`passed on unread: 127.0.0.1:${port}. Name your model's host with --host`);
-    expect(stderr).toContain(`connected to localhost:${port} but sent nothing`);
     await until(() => seen.length === 2);
   });
 });

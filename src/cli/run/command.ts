@@ -102,7 +102,7 @@ export async function run(
   await app.stop(Math.min(DRAIN_MS, settings.drainMs));
   forward.noteSilentHosts();
   const notices = [...held].map((message) => `tailspan: ${message}\n`).join('');
-  const closing = summary.text(settings) ?? nothingCame(forward.unlisted);
+  const closing = summary.text(settings) ?? forward.whyNothingCame();
   await printLast(failure === null ? notices + closing : `tailspan: ${failure}\n`);
   process.exit(exitCode);
 }
@@ -118,10 +118,4 @@ function folderForThisRun(): string {
   const dir = mkdtempSync(join(tmpdir(), 'tailspan-run-'));
   process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
   return dir;
-}
-
-function nothingCame(unlisted: ReadonlySet<string>): string {
-  const passed =
-    unlisted.size > 0 ? ` These hosts were passed on unread: ${printable([...unlisted].join(', '))}.` : '';
-  return `tailspan: no request came through the proxy to a host that it reads.${passed} Name your model's host with --host, and see that its client follows HTTPS_PROXY and that NO_PROXY leaves it out.\n`;
 }

@@ -3,6 +3,7 @@ import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer as createHttpServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { type AddressInfo, createServer, type Server } from 'node:net';
+import { printable } from '../../core/text.ts';
 import { IncomingRequest, responseOn } from '../../internals/incoming-request.ts';
 import { BACKLOG } from '../../proxy/server.ts';
 import { MAX_HEADER_BYTES } from '../../proxy/upstream/connections.ts';
@@ -22,7 +23,7 @@ const NO_ANSWER_HEADER = 'x-tailspan-no-answer';
 
 export class ForwardProxy {
   /** The first hosts that were passed on because they are not listed. */
-  readonly unlisted = new Set<string>();
+  readonly #unlisted = new Set<string>();
   readonly #options: ReaderOptions;
   readonly #hosts: RegExp;
   readonly #reader: Reader;
@@ -65,6 +66,14 @@ export class ForwardProxy {
 
   noteSilentHosts(): void {
     this.#reader.noteSilentHosts();
+  }
+
+  /** The line that stands in for an empty summary. Where a listed host was called, a notice has said more. */
+  whyNothingCame(): string {
+    if (this.#read.size > 0) return 'tailspan: no call was measured.\n';
+    const names = printable([...this.#unlisted].join(', '));
+    const passed = names && ` These hosts were passed on unread: ${names}.`;
+    return `tailspan: no request came through the proxy to a host that it reads.${passed} Name your model's host with --host, and see that its client follows HTTPS_PROXY and that NO_PROXY leaves it out.\n`;
   }
 
   async #listen(server: Server): Promise<string> {
@@ -149,7 +158,7 @@ export class ForwardProxy {
     const address = addressOf(target);
     if (this.#ownAddresses.has(address)) return false;
     if (!this.#hosts.test(address)) {
-      if (this.unlisted.size < MAX_LISTED_HOSTS) this.unlisted.add(target.host);
+      if (this.#unlisted.size < MAX_LISTED_HOSTS) this.#unlisted.add(target.host);
       return false;
     }
     if (this.#read.size < MAX_READ_ADDRESSES) this.#read.add(address);

@@ -36,13 +36,17 @@ export function readTrust(env: NodeJS.ProcessEnv): Trust {
   };
   // Node's list is Mozilla's, as is the one that Python's clients bring along.
   const usual = [...SYSTEM_BUNDLES.filter(existsSync).slice(0, 1).flatMap(rootsAt), ...rootCertificates];
+  const inFolder = named('SSL_CERT_DIR') ?? [];
   const byVariable = new Map([
     ['NODE_EXTRA_CA_CERTS', named('NODE_EXTRA_CA_CERTS') ?? []],
     ['DENO_CERT', named('DENO_CERT') ?? []],
     // httpx stops reading the folder once it is given a file.
-    ['SSL_CERT_FILE', named('SSL_CERT_FILE') ?? [...usual, ...(named('SSL_CERT_DIR') ?? [])]],
+    ['SSL_CERT_FILE', named('SSL_CERT_FILE') ?? [...usual, ...inFolder]],
     ['REQUESTS_CA_BUNDLE', named('REQUESTS_CA_BUNDLE') ?? named('CURL_CA_BUNDLE') ?? usual],
   ]);
+  // Older versions of curl pass over SSL_CERT_FILE when the folder is named.
+  if (variable(env, 'SSL_CERT_DIR'))
+    byVariable.set('CURL_CA_BUNDLE', [...usual, ...inFolder, ...(named('SSL_CERT_FILE') ?? [])]);
   for (const name of OVERRIDING_VARIABLES) {
     const roots = named(name);
     if (roots !== undefined) byVariable.set(name, roots);
