@@ -114,7 +114,7 @@ urllib.request.urlopen("${url}", b"""{"model":"python","stream":true}""", contex
     const script = [
       curl(url, 'curl'),
       curl(plain.url, 'plain'),
-      `wget -qO /dev/null --post-data '{"model":"wget","stream":true}' ${url};`,
+      `https_proxy=$HTTPS_PROXY wget -qO /dev/null --post-data '{"model":"wget","stream":true}' ${url};`,
       curl(`https://localhost:${await freePort()}${CHAT}`, 'unreachable'),
       curl(`https://127.0.0.1:${port}${CHAT}`, 'excluded'),
       curl(`http://127.0.0.1:${plain.port}${CHAT}`, 'excluded-plain'),
@@ -161,12 +161,19 @@ call("${listed.url}", "requests")
 call("https://127.0.0.1:${own.port}/", "roots", verify="${own.root}")
 call("https://127.0.0.1:${own.port}/", "unchecked", verify=False)
 call("https://other.test/", "proxied", verify="${listed.root}", proxies={"https": "${proxy.withPassword}"})
+import os
+os.environ["HTTPS_PROXY"] = "${proxy.withPassword}"
+call("https://models.test/", "exported", verify="${listed.root}")
 print(sitecustomize.mark)`;
     const { stdout, stderr, timed } = await run(['--host', 'localhost'], ['python3', '-c', python], {
       NODE_EXTRA_CA_CERTS: listed.root,
       PYTHONPATH: dir,
     });
-    expect([stdout, timed, proxy.tunnels], stderr).toEqual(['own\n', ['requests'], ['other.test:443']]);
+    expect([stdout, timed, proxy.tunnels], stderr).toEqual([
+      'own\n',
+      ['requests'],
+      ['other.test:443', 'models.test:443'],
+    ]);
   });
 
   test('tunnels a host after an alert and not after a hang-up, and one whose certificate it cannot vouch for', async () => {

@@ -46,7 +46,8 @@ export function commandEnv(env: NodeJS.ProcessEnv, directions: Directions): Node
     ...bundles,
     ...baseUrls,
     HTTPS_PROXY: url,
-    https_proxy: url,
+    // This spelling outranks the other, so it would undo a HTTPS_PROXY that the program sets for itself.
+    ...(env.https_proxy !== undefined && { https_proxy: url }),
     ...(readsPlainHttp && { HTTP_PROXY: url, http_proxy: url }),
     // First, so that a tracer or a mock that the program loads sits above it.
     NODE_OPTIONS: `--require ${JSON.stringify(NODE_HOOK)} ${env.NODE_OPTIONS ?? ''}`.trim(),
