@@ -14,14 +14,18 @@ const MIN_CALLS = 20;
 const SHORTEST_MS = 5000;
 /** For a wait whose usual length we do not know yet, and at least this while a model may be thinking. */
 const CAUTIOUS_MS = 20_000;
+/** Shorter pauses of ours mean a busy host. They would add up to hide a hang for good, since the client is gone. */
+const STANDSTILL_MS = 1000;
 
 type Call = AttemptContext & ComparableCall & { readonly attempts: AttemptMeters };
 
 /** What a client awaits from an attempt. */
 export interface ClientWait {
   kind: WaitKind;
-  /** Since the last sign of progress, apart from the client's own time and our pauses. */
+  /** Since the last sign of progress, apart from the client's own time and our standstills. */
   waitedMs: number;
+  /** The same without our short pauses too, since a replica may be judged on a wait of that size. */
+  awakeMs: number;
   patienceMs: number;
   /** A replica that is left after this long has done badly, which may be well within the patience. */
   overdueMs: number;
@@ -48,9 +52,12 @@ export function waitingOf(call: Call, attempt: AttemptMeter, atMs: number): Clie
   const usualMs = call.services.waits.percentile(call, kind, QUANTILE, MIN_CALLS);
   const longMs = usualMs === null ? CAUTIOUS_MS : roundTenth(TIMES_USUAL * usualMs);
   const patienceMs = Math.max(longMs, thinking ? CAUTIOUS_MS : SHORTEST_MS);
+  const idleMs = Math.min(silentMs, timeline.sinceWorkMs(atMs));
+  const at = call.receivedAt + atMs;
   return {
     kind,
-    waitedMs: expected.awakeMs(Math.min(silentMs, timeline.sinceWorkMs(atMs))),
+    waitedMs: idleMs - call.services.ticker.pausedMs(at - idleMs, at, STANDSTILL_MS),
+    awakeMs: expected.awakeMs(idleMs),
     patienceMs,
     overdueMs: kind === 'gap' ? patienceMs : longMs,
   };
@@ -68,7 +75,7 @@ export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
     // An attempt's progress counts, though the app has seen none of it.
     waitedMs = Math.min(waitedMs, waiting.waitedMs);
     if (attempt.start !== null && (attempt.result?.outcome ?? 'cancelled') === 'cancelled')
-      attempt.leftOverdue = Math.min(waiting.waitedMs, atMs - attempt.start.atMs) > waiting.overdueMs;
+      attempt.leftOverdue = Math.min(waiting.awakeMs, atMs - attempt.start.atMs) > waiting.overdueMs;
   }
   const waiting = waitingOf(call, lead, atMs);
   return waiting !== null && Math.min(waitedMs, waiting.waitedMs) > waiting.patienceMs ? waiting : null;

@@ -52,10 +52,10 @@ export class Ticker {
   }
 
   /** How much of the time between two instants this process stood still, perhaps with its whole machine. */
-  pausedMs(from: number, to: number): number {
+  pausedMs(from: number, to: number, shortestMs = OWN_PAUSE_MS): number {
     if (to - from < OWN_PAUSE_MS) return 0;
     const within = (endedAt: number, lagMs: number): number =>
-      lagMs < OWN_PAUSE_MS ? 0 : Math.max(0, Math.min(to, endedAt) - Math.max(from, endedAt - lagMs));
+      lagMs < shortestMs ? 0 : Math.max(0, Math.min(to, endedAt) - Math.max(from, endedAt - lagMs));
     const now = this.#clock.now();
     return this.#pauses.reduce(
       (sum, { endedAt, lagMs }) => sum + within(endedAt, lagMs),

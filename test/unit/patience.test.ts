@@ -131,6 +131,19 @@ test('nor while tokens flow, nor after a pause of ours', async () => {
   expect(flags(await leave(CHAT, 0, () => clock.freeze(25_000)))).toEqual([]);
 });
 
+test.each([
+  ['first_token', CHAT, () => {}],
+  ['gap', CHAT, token],
+  ['total', WHOLE, () => {}],
+])('the short pauses of a busy host hide no %s stall', async (kind, body, begin) => {
+  const { leave, clock } = rig();
+  const busy = (stream) => {
+    begin(stream);
+    for (let seconds = 0; seconds < 21; seconds++) [clock.freeze(300), clock.advance(700)];
+  };
+  expect((await leave(body, 0, busy)).stalls).toMatchObject([{ kind, limitMs: 20_000 }]);
+});
+
 test('a silence that ends between two checks is flagged all the same, unless we stood still', () => {
   const { clock, open } = metered({ gapMs: 500 });
   const kindsAfter = (wait) => {
