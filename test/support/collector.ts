@@ -21,6 +21,10 @@ export async function startCollector(mode = 'ok') {
     }
     response.end('{}');
   });
-  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: server.url, OTEL_BSP_SCHEDULE_DELAY: '20' };
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: server.url,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    OTEL_BSP_SCHEDULE_DELAY: '20',
+  };
   return Object.assign(collector, { env, calls: server.calls });
 }

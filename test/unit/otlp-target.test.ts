@@ -3,6 +3,7 @@ import { otlpTarget } from '../../src/telemetry/otlp/target.ts';
 
 const ORIGIN = 'http://127.0.0.1:1';
 const ENDPOINT = { OTEL_EXPORTER_OTLP_ENDPOINT: `${ORIGIN}/secret` };
+const GRPC = { OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' };
 const STANDARD = 'http://localhost:4318';
 
 test.each([
@@ -22,10 +23,12 @@ test.each([
   ['TRACES', { OTEL_TRACES_EXPORTER: 'Otlp' }, STANDARD, null],
   [
     'TRACES',
-    { OTEL_TRACES_EXPORTER: 'otlp', OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' },
+    { OTEL_TRACES_EXPORTER: 'otlp', OTEL_EXPORTER_OTLP_PROTOCOL: 'thrift' },
     null,
     /_PROTOCOL must be/,
   ],
+  ['TRACES', { OTEL_TRACES_EXPORTER: 'otlp', ...GRPC }, 'http://localhost:4317', null],
+  ['TRACES', { OTEL_EXPORTER_OTLP_ENDPOINT: '127.0.0.1:1', ...GRPC }, '127.0.0.1:1', null],
   ['TRACES', { OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: ORIGIN }, null, null],
   ['METRICS', ENDPOINT, null, null],
   ['METRICS', { ...ENDPOINT, OTEL_METRICS_EXPORTER: 'prometheus' }, null, null],
@@ -36,9 +39,10 @@ test.each([
   expect(warnings).toEqual(warning === null ? [] : [expect.stringMatching(warning)]);
 });
 
-test("a signal's own protocol comes first, in any letter case, and gRPC to an endpoint is refused", () => {
-  const env = { ...ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' };
+test("the protocol is protobuf by default, a signal's own comes first, and an unknown one is refused", () => {
+  expect(otlpTarget(ENDPOINT, 'TRACES', () => {}).protocol).toBe('http/protobuf');
+  const env = { ...ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL: 'thrift' };
   expect(() => otlpTarget(env, 'TRACES', () => {})).toThrow('OTEL_EXPORTER_OTLP_PROTOCOL must be');
-  const own = { ...env, OTEL_EXPORTER_OTLP_TRACES_PROTOCOL: 'HTTP/Protobuf' };
-  expect(otlpTarget(own, 'TRACES', () => {}).protobuf).toBe(true);
+  const own = { ...env, OTEL_EXPORTER_OTLP_TRACES_PROTOCOL: 'HTTP/Json' };
+  expect(otlpTarget(own, 'TRACES', () => {}).protocol).toBe('http/json');
 });

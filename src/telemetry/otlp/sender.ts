@@ -15,7 +15,8 @@ export class OtlpSender<Batch> {
   #exporter: OtlpExporter<Batch>;
   #protobuf: boolean;
 
-  constructor({ protobuf }: OtlpTarget, exporterFor: (protobuf: boolean) => OtlpExporter<Batch>) {
+  constructor({ protocol }: OtlpTarget, exporterFor: (protobuf: boolean) => OtlpExporter<Batch>) {
+    const protobuf = protocol !== 'http/json';
     this.#exporterFor = exporterFor;
     this.#exporter = exporterFor(protobuf);
     this.#protobuf = protobuf;

@@ -4,15 +4,15 @@ import { printable } from '../../core/text.ts';
 
 export type OtlpSignal = 'TRACES' | 'METRICS';
 
+const PROTOCOLS = ['http/protobuf', 'http/json', 'grpc'] as const;
+
 export interface OtlpTarget {
   signal: OtlpSignal;
   /** For showing. The exporter reads the whole endpoint from the environment itself. */
   origin: string;
-  /** The encoding to begin with. */
-  protobuf: boolean;
+  protocol: (typeof PROTOCOLS)[number];
 }
 
-const STANDARD_ENDPOINT = 'http://localhost:4318';
 const NOUNS: Record<OtlpSignal, string> = { TRACES: 'spans', METRICS: 'metrics' };
 
 /** Where the variables send a signal, or null if they do not. `warn` is told of what they ask for in vain. */
@@ -38,18 +38,17 @@ export function otlpTarget(
     warn(`${problem} No ${NOUNS[signal]} are pushed.`);
     return null;
   };
-  const url = endpoint || STANDARD_ENDPOINT;
-  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
-    return refuse(`${endpointName} must be an http or https URL, such as ${STANDARD_ENDPOINT}.`);
-  }
   const [protocolName, written] = read('PROTOCOL');
-  const protocol = written.toLowerCase();
-  if (!['', 'http/json', 'http/protobuf'].includes(protocol)) {
-    return refuse(
-      `${protocolName} must be http/json or http/protobuf: ${NOUNS[signal]} are sent over OTLP/HTTP.`,
-    );
+  const protocol = PROTOCOLS.find((name) => name === (written.toLowerCase() || 'http/protobuf'));
+  if (protocol === undefined) return refuse(`${protocolName} must be one of ${PROTOCOLS.join(', ')}.`);
+  const standard = `http://localhost:${protocol === 'grpc' ? 4317 : 4318}`;
+  // Only gRPC takes a bare host and port.
+  const bare = protocol === 'grpc' && /^[^/]+$/.test(endpoint);
+  const url = bare ? `https://${endpoint}` : endpoint || standard;
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    return refuse(`${endpointName} must be an http or https URL, such as ${standard}.`);
   }
-  return { signal, origin: new URL(url).origin, protobuf: protocol === 'http/protobuf' };
+  return { signal, origin: new URL(url)[bare ? 'host' : 'origin'], protocol };
 }
 
 /** What the signal's list of exporters says of OTLP, or null if there is no list. */
