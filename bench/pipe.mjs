@@ -1,17 +1,12 @@
 // The least that a Node proxy can do: node:http in front, undici's dispatcher behind, and no look at the bytes.
-// With `scanning` it also scans and hashes them, which shows roughly what that part of tailspan costs.
 import { createServer } from 'node:http';
 import { Pool } from 'undici';
 
-const [port, upstream, mode] = process.argv.slice(2);
-const scans = mode === 'scanning' ? await import('./scans.mjs') : null;
+const [port, upstream] = process.argv.slice(2);
 const pool = new Pool(upstream, { headersTimeout: 0, bodyTimeout: 0 });
 
 const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) => {
   const { host: _host, connection: _connection, ...headers } = request.headers;
-  const scanReply = scans?.nestingScan();
-  // undici resumes the body once it has a connection.
-  if (scans) request.pause().on('data', scans.hashingScan());
   pool.dispatch(
     { method: request.method, path: request.url, headers, body: request },
     {
@@ -25,7 +20,6 @@ const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) =
         response.writeHead(status, kept);
       },
       onResponseData(controller, chunk) {
-        scanReply?.(chunk);
         if (response.write(chunk)) return;
         controller.pause();
         response.once('drain', () => controller.resume());

@@ -1,4 +1,4 @@
-// Loaded into each Node proxy under test: keeps it on loopback, and reports its turns and live heap when asked.
+// Loaded into each Node proxy under test: keeps it on loopback, and reports its turns when asked.
 import { openSync, readSync } from 'node:fs';
 import { Server } from 'node:net';
 
@@ -33,11 +33,6 @@ process.on('message', (message) => {
       mostMs = Math.max(mostMs, nowMs - lastMs);
       lastMs = nowMs;
     }, 1);
-  } else if (message === 'heap') {
-    globalThis.gc();
-    globalThis.gc();
-    const { heapUsed, external } = process.memoryUsage();
-    process.send((heapUsed + external) / 1024);
   } else {
     clearInterval(timer);
     process.send(mostMs);

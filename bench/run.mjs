@@ -1,20 +1,39 @@
 // What the proxy costs, beside its peers, in one run. Linux only. docs/performance.md explains the method.
-// Usage: npm run bench [-- PART...], where a part is one of the keys of PARTS.
+// Usage: npm run bench [-- [--quick] PART...], where a part is a key of PARTS or of GROUPS.
 import { spawnSync } from 'node:child_process';
 import { get } from 'node:http';
 import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { LIMITS, printVerdicts } from './limits.mjs';
 import { LOADS, loadNamed } from './loads.mjs';
 import { startTarget, TARGET_NAMES, waitFor } from './targets.mjs';
-import { ask, bodyOf, call, EVENT_INTERVAL_MS, openStream, startUpstream } from './traffic.mjs';
+import { ask, bodyOf, call, EVENT_INTERVAL_MS, startUpstream, tokenDelays } from './traffic.mjs';
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+const { values: options, positionals } = parseArgs({
+  options: { quick: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? (options.quick ? 1 : 5));
+const PEERS = options.quick ? ['tailspan', 'pipe'] : TARGET_NAMES;
 const STREAMS = 200;
 const EVENTS = 150;
-const SHORT_REQUESTS = 6000;
+const SHORT_REQUESTS = options.quick ? 3000 : 6000;
 const AGENTS = 50;
-const RESETS = 3000;
+const CHATS = 100;
+const CHAT_EVENTS = 250;
+const AGENT_REQUESTS_A_SECOND = 25;
+
+const AGENT_LOADS = Object.keys(LOADS).filter((name) => name.startsWith('agent-'));
+const GROUPS = {
+  limits: ['token-delay', 'events', 'requests', ...AGENT_LOADS, 'memory'],
+  agents: AGENT_LOADS,
+  loads: Object.keys(LOADS),
+};
+
+/** What has a limit, as `{ limit, value, load }`. */
+const results = [];
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const percentile = (values, q) =>
@@ -22,15 +41,16 @@ const percentile = (values, q) =>
 const median = (values) => percentile(values, 0.5);
 const figure = (value) => String(Number(value.toPrecision(3)));
 
-/** Prints each target's median and range, and tailspan's ratio to it as the median of the rounds' ratios. */
+/** tailspan's ratio to a peer, as the median of the rounds' own. */
+const ratioTo = (name, rounds) => median(rounds[name].map((value, at) => rounds.tailspan[at] / value));
+
+/** Prints each target's median and range, and tailspan's ratio to it. */
 function print(title, rounds, { ratios = true, joined = false } = {}) {
   console.log(joined ? title : `\n${title}`);
   for (const [name, values] of Object.entries(rounds)) {
     const range = `${figure(Math.min(...values))} to ${figure(Math.max(...values))}`;
     const compared = ratios && name !== 'tailspan';
-    const ratio = compared
-      ? `tailspan is ${median(values.map((value, at) => rounds.tailspan[at] / value)).toFixed(2)} ×`
-      : '';
+    const ratio = compared ? `tailspan is ${ratioTo(name, rounds).toFixed(2)} ×` : '';
     console.log(
       `  ${name.padEnd(24)}${figure(median(values)).padStart(7)}  ${`(${range})`.padEnd(20)}${ratio}`.trimEnd(),
     );
@@ -58,8 +78,9 @@ async function cpuMicrosOf(target, load) {
 }
 
 /** Streams that start over one second, so that their events do not all fall in one read. */
-const pacedStreams = (target, events) =>
-  Promise.all(times(STREAMS, (index) => sleep((index * 1013) / STREAMS).then(() => ask(target, { events }))));
+const staggered = (count, open) =>
+  Promise.all(times(count, (index) => sleep((index * 1013) / count).then(open)));
+const pacedStreams = (target, events) => staggered(STREAMS, () => ask(target, { events }));
 
 async function closedLoop(count, concurrency, send) {
   let left = count;
@@ -78,74 +99,69 @@ const column = (rounds, key) =>
     Object.entries(rounds).map(([name, values]) => [name, values.map((value) => value[key])]),
   );
 
-async function measureLoad(name, { targets, upstream }) {
+async function measureLoad(name, { targets }) {
   const { title, calls } = LOADS[name];
   const load = loadNamed(name);
-  const scanning = await startTarget('scanning pipe', upstream.url);
   const overloadsBefore = await targets[0].overloads();
-  const rounds = await interleaved([...withPipe(targets), scanning], async (target) => {
+  const rounds = await interleaved(withPipe(targets), async (target) => {
     const run = (count) => closedLoop(count, AGENTS, () => call(target, load));
     // Watching the turns costs CPU of its own, so it has a run of its own.
     const turnMs = await target.busiestTurnMs(() => run(Math.max(AGENTS, calls / 3)));
     return { turnMs, cpuMs: (await cpuMicrosOf(target, () => run(calls))) / calls / 1000 };
   });
-  scanning.stop();
   print(`${title}, ${AGENTS} at once: CPU for each, ms`, column(rounds, 'cpuMs'));
   print('  and the most CPU in one turn, ms', column(rounds, 'turnMs'), { joined: true });
   const overloads = (await targets[0].overloads()) - overloadsBefore;
   if (overloads > 0) console.log(`  tailspan gave up detail ${overloads} times.`);
+  if (!AGENT_LOADS.includes(name)) return;
+  results.push(
+    { limit: LIMITS.agentRequest, load: name, value: ratioTo('pipe', column(rounds, 'cpuMs')) },
+    { limit: LIMITS.agentTurn, load: name, value: median(column(rounds, 'turnMs').tailspan) },
+  );
 }
 
 const PARTS = {
+  async 'token-delay'({ targets, upstream }) {
+    const load = loadNamed('agent-400k');
+    const chatSeconds = 1 + (CHAT_EVENTS * EVENT_INTERVAL_MS) / 1000;
+    const p99 = async (target) => {
+      // On a schedule: sent back to back, a slower proxy would be given less to do.
+      const agents = times(chatSeconds * AGENT_REQUESTS_A_SECOND, (index) =>
+        sleep((index * 1000) / AGENT_REQUESTS_A_SECOND).then(() => call(target, load)),
+      );
+      const [delays] = await Promise.all([
+        staggered(CHATS, () => tokenDelays(target, CHAT_EVENTS)),
+        ...agents,
+      ]);
+      return percentile(delays.flat(), 0.99);
+    };
+    const direct = { name: 'direct call', url: upstream.url, requests: 0 };
+    const rounds = await interleaved([...withPipe(targets), direct], p99);
+    print(
+      `p99 delay of a token, ms (${CHATS} chats, beside ${AGENT_REQUESTS_A_SECOND} agent requests of 400 KB a second)`,
+      rounds,
+    );
+    results.push({ limit: LIMITS.tokenDelay, value: ratioTo('pipe', rounds) });
+  },
+
   async events({ targets }) {
     const cost = async (target) =>
       (await cpuMicrosOf(target, () => pacedStreams(target, EVENTS))) / (STREAMS * EVENTS);
     const title = `CPU for each event, µs (${STREAMS} streams, one event every ${EVENT_INTERVAL_MS} ms)`;
-    print(title, await interleaved(targets, cost));
+    const rounds = await interleaved(targets, cost);
+    print(title, rounds);
+    results.push({ limit: LIMITS.event, value: ratioTo('pipe', rounds) });
   },
 
   async requests({ targets }) {
     const load = (target) => closedLoop(SHORT_REQUESTS, 10, () => ask(target, { events: 0 }));
     const cost = async (target) => (await cpuMicrosOf(target, () => load(target))) / SHORT_REQUESTS;
-    print('CPU for each short request, µs (10 at once)', await interleaved(targets, cost));
+    const rounds = await interleaved(targets, cost);
+    print('CPU for each short request, µs (10 at once)', rounds);
+    results.push({ limit: LIMITS.request, value: ratioTo('pipe', rounds) });
   },
 
   ...Object.fromEntries(Object.keys(LOADS).map((name) => [name, (context) => measureLoad(name, context)])),
-
-  async newcomers({ targets }) {
-    const load = loadNamed('agent-400k');
-    const longestWaitMs = async (target) => {
-      let busy = true;
-      const agents = times(AGENTS, async () => {
-        while (busy) await call(target, load);
-      });
-      await sleep(700);
-      const startedAt = performance.now();
-      await Promise.all(times(50, () => ask(target, { events: 0, fresh: true })));
-      const waitedMs = performance.now() - startedAt;
-      busy = false;
-      await Promise.all(agents);
-      return waitedMs;
-    };
-    const title = `Longest wait of 50 new connections beside ${AGENTS} agents, ms`;
-    print(title, await interleaved(withPipe(targets), longestWaitMs));
-  },
-
-  async resets({ upstream }) {
-    const own = [await startTarget('tailspan', upstream.url), await startTarget('pipe', upstream.url)];
-    const rounds = await interleaved(own, async (target) => {
-      const resets = [];
-      await closedLoop(RESETS, 100, async () => resets.push(await openStream(target)));
-      await waitFor('open streams', () => upstream.held() === RESETS);
-      return target.busiestTurnMs(async () => {
-        for (const reset of resets) reset();
-        await waitFor('the upstream to be left', () => upstream.held() === 0);
-        await sleep(1000);
-      });
-    });
-    print(`Most CPU in one turn when ${RESETS} streams are reset at once, ms`, rounds);
-    for (const target of own) target.stop();
-  },
 
   async latency({ targets, upstream }) {
     const firstTokenMs = async (target) => (await ask(target, { events: 1 })).firstTokenMs;
@@ -197,38 +213,31 @@ const PARTS = {
   },
 
   async memory({ upstream }) {
-    const tables = {};
-    const note = (title, name, value) => {
-      tables[title] ??= {};
-      tables[title][name] = [...(tables[title][name] ?? []), value];
-    };
-    // Collecting garbage to read the live heap would lower the resident size, so each gets a process of its own.
-    const gauges = { 'Resident memory': 'residentKb', 'Live heap': 'liveHeapKb' };
-    for (const name of times(Math.ceil(ROUNDS / 3), () => TARGET_NAMES).flat()) {
-      for (const [title, gauge] of Object.entries(gauges)) {
-        const target = await startTarget(name, upstream.url);
-        await closedLoop(200, 10, () => ask(target, { events: 2 }));
-        await sleep(1500);
-        const idleKb = await target[gauge]();
-        const open = [];
-        for (const count of idleKb === null ? [] : [400, 4000]) {
-          while (open.length < count) {
-            open.push(...times(100, () => ask(target, { events: 10, hold: true })));
-            await waitFor('open streams', () => upstream.held() === open.length);
-          }
-          await sleep(500);
-          note(
-            `${title} for each of ${count} open streams, KB`,
-            name,
-            ((await target[gauge]()) - idleKb) / count,
-          );
+    const tables = new Map(
+      [400, 4000].map((count) => [count, Object.fromEntries(PEERS.map((name) => [name, []]))]),
+    );
+    for (const name of times(Math.ceil(ROUNDS / 3), () => PEERS).flat()) {
+      const target = await startTarget(name, upstream.url);
+      await closedLoop(200, 10, () => ask(target, { events: 2 }));
+      await sleep(1500);
+      const idleKb = target.residentKb();
+      const open = [];
+      for (const [count, rounds] of tables) {
+        while (open.length < count) {
+          open.push(...times(100, () => ask(target, { events: 10, hold: true })));
+          await waitFor('open streams', () => upstream.held() === open.length);
         }
-        upstream.release();
-        await Promise.all(open);
-        target.stop();
+        await sleep(500);
+        rounds[name].push((target.residentKb() - idleKb) / count);
       }
+      upstream.release();
+      await Promise.all(open);
+      target.stop();
     }
-    for (const [title, rounds] of Object.entries(tables)) print(title, rounds, { ratios: false });
+    for (const [count, rounds] of tables) {
+      print(`Resident memory for each of ${count} open streams, KB`, rounds, { ratios: false });
+    }
+    results.push({ limit: LIMITS.openStream, value: median(tables.get(4000).tailspan) });
   },
 
   report() {
@@ -240,10 +249,12 @@ const PARTS = {
   },
 };
 
-const named = process.argv.slice(2).flatMap((part) => (part === 'loads' ? Object.keys(LOADS) : part));
+const named = positionals.flatMap((part) => (Object.hasOwn(GROUPS, part) ? GROUPS[part] : part));
 const chosen = named.length > 0 ? named : Object.keys(PARTS);
 if (!chosen.every((part) => Object.hasOwn(PARTS, part))) {
-  console.error(`The parts are: ${Object.keys(PARTS).join(', ')}, and loads for all the large ones.`);
+  console.error(
+    `The parts are: ${Object.keys(PARTS).join(', ')}. Groups of them: ${Object.keys(GROUPS).join(', ')}.`,
+  );
   process.exit(2);
 }
 console.log(
@@ -256,12 +267,12 @@ if (!TARGET_NAMES.includes('portkey'))
 process.once('SIGINT', () => process.exit(1));
 const upstream = await startUpstream();
 const targets = [];
-for (const name of TARGET_NAMES) targets.push(await startTarget(name, upstream.url));
+for (const name of PEERS) targets.push(await startTarget(name, upstream.url));
 const [tailspan] = targets;
 
 // These parts have proxies of their own, whose spans must not be counted with these.
 const [early, late] = [false, true].map((own) =>
-  chosen.filter((part) => ['resets', 'memory', 'report'].includes(part) === own),
+  chosen.filter((part) => ['memory', 'report'].includes(part) === own),
 );
 for (const part of early) await PARTS[part]({ targets, upstream });
 if (tailspan.requests > 0) {
@@ -275,3 +286,4 @@ if (tailspan.requests > 0) {
 for (const target of targets) target.stop();
 for (const part of late) await PARTS[part]({ upstream });
 upstream.close();
+if (!printVerdicts(results)) process.exitCode = 1;

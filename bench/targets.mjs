@@ -12,7 +12,7 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const NGINX = ['nginx', '/usr/sbin/nginx'].find((path) => spawnSync(path, ['-v']).status === 0);
 /** The path of the gateway's build/start-server.js. */
 const PORTKEY = process.env.PORTKEY_GATEWAY;
-const node = (...args) => [process.execPath, '--expose-gc', '--import', here('preload.mjs'), ...args];
+const node = (...args) => [process.execPath, '--import', here('preload.mjs'), ...args];
 
 function nginxConfig(dir, port, upstream) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
@@ -37,10 +37,10 @@ const RECIPES = {
       '--admin',
       adminPort,
     ),
-    env: { OTEL_EXPORTER_OTLP_ENDPOINT: upstream },
+    // Spans leave within the time that a round waits for them.
+    env: { OTEL_EXPORTER_OTLP_ENDPOINT: upstream, OTEL_BSP_SCHEDULE_DELAY: '1000' },
   }),
   pipe: ({ port, upstream }) => ({ command: node(here('pipe.mjs'), port, upstream) }),
-  'scanning pipe': ({ port, upstream }) => ({ command: node(here('pipe.mjs'), port, upstream, 'scanning') }),
   nginx({ dir, port, upstream }) {
     writeFileSync(join(dir, 'nginx.conf'), nginxConfig(dir, port, upstream));
     return { command: [NGINX, '-p', dir, '-c', 'nginx.conf', '-e', 'stderr'] };
@@ -123,11 +123,6 @@ export async function startTarget(name, upstream) {
         .flatMap((file) => readFileSync(join(logDir, file), 'utf8').split('\n').slice(0, -1))
         .map((line) => JSON.parse(line))
         .filter(({ type }) => type === 'request'),
-    async liveHeapKb() {
-      if (name === 'nginx') return null;
-      child.send('heap');
-      return (await once(child, 'message'))[0];
-    },
     async busiestTurnMs(action) {
       child.send('start');
       await sleep(50);

@@ -27,6 +27,9 @@ const PLAIN = JSON.stringify({
 
 export const expectedReply = (events) => (events === 0 ? PLAIN : TOKENS.slice(0, events).join('') + ENDING);
 
+/** A token whose text is the time at which it was written. */
+const timedToken = (time) => chunkOf(choiceOf({ content: ` at ${time}` }, null));
+
 async function answerLoad(name, response) {
   const { type, pieces, paced } = loadNamed(name).reply;
   await sleep(EVENT_INTERVAL_MS);
@@ -39,8 +42,8 @@ async function answerLoad(name, response) {
 }
 
 /**
- * The header `x-plan` gives the number of events (0 for a plain reply) and whether to hold the stream open.
- * `x-load` names one of the large loads in its place.
+ * The header `x-plan` gives the number of events (0 for a plain reply), whether to hold the stream open,
+ * and whether its tokens are timed. `x-load` names one of the large loads in its place.
  */
 export async function startUpstream() {
   const held = new Set();
@@ -50,21 +53,27 @@ export async function startUpstream() {
       const chunks = [];
       incoming.on('data', (chunk) => chunks.push(chunk));
       incoming.on('end', () => {
-        spans += Buffer.concat(chunks).toString('latin1').split('"spanId"').length - 1;
-        response.end('{}');
+        // Each span has this attribute once, and its name is plain text in protobuf and in JSON.
+        spans += Buffer.concat(chunks).toString('latin1').split('gen_ai.operation.name').length - 1;
+        response.end(incoming.headers['content-type'].includes('json') ? '{}' : '');
       });
       return;
     }
     const load = incoming.headers['x-load'];
     if (load) return incoming.resume().on('end', () => answerLoad(load, response));
-    const [events, hold] = incoming.headers['x-plan'].split(' ').map(Number);
+    const [events, hold, timed] = incoming.headers['x-plan'].split(' ').map(Number);
     incoming.resume().on('end', () => {
       if (events === 0) return response.setHeader('content-type', 'application/json').end(PLAIN);
       let sent = 0;
-      response.writeHead(200, { 'content-type': 'text/event-stream' }).write(TOKENS[sent++]);
+      const writeToken = () => {
+        response.write(timed ? timedToken(performance.now().toFixed(3)) : TOKENS[sent]);
+        sent++;
+      };
+      response.writeHead(200, { 'content-type': 'text/event-stream' });
+      writeToken();
       if (events === 1 && !hold) return response.end(ENDING);
       const timer = setInterval(() => {
-        if (sent < events) return response.write(TOKENS[sent++]);
+        if (sent < events) return writeToken();
         clearInterval(timer);
         if (hold) held.add(response.on('close', () => held.delete(response)));
         else response.end(ENDING);
@@ -102,7 +111,7 @@ export function bodyOf({
 
 /** One chat call. Rejects unless the reply is the upstream's, byte for byte where the target promises that. */
 export function ask(target, plan) {
-  const { events, hold = false, fresh = false, body = bodyOf(plan) } = plan;
+  const { events, hold = false, body = bodyOf(plan) } = plan;
   const headers = {
     'content-type': 'application/json',
     'x-plan': `${events} ${Number(hold)}`,
@@ -115,7 +124,7 @@ export function ask(target, plan) {
     let firstTokenMs;
     const outgoing = request(
       `${target.url}/v1/chat/completions`,
-      { method: 'POST', agent: fresh ? false : agent, headers },
+      { method: 'POST', agent, headers },
       (response) => {
         response.on('error', reject).on('data', (chunk) => {
           firstTokenMs ??= performance.now() - sentAt;
@@ -169,15 +178,26 @@ export function call(target, load) {
   });
 }
 
-/** Opens a stream that the upstream holds. Resolves at its first bytes, with a function that resets it. */
-export function openStream(target) {
-  const headers = { 'content-type': 'application/json', 'x-plan': '2 1' };
-  return new Promise((resolve, reject) => {
-    const options = { method: 'POST', agent: false, headers };
-    request(`${target.url}/v1/chat/completions`, options, (response) => {
-      response.on('error', () => {}).once('data', () => resolve(() => response.socket.resetAndDestroy()));
-    })
-      .on('error', reject)
-      .end(bodyOf({ events: 2 }));
+/** One stream of timed tokens. Resolves with how long each took from the upstream to here, in ms. */
+export async function tokenDelays(target, events) {
+  const headers = { 'content-type': 'application/json', 'x-plan': `${events} 0 1` };
+  target.requests++;
+  const outgoing = request(`${target.url}/v1/chat/completions`, { method: 'POST', agent, headers });
+  const [response] = await once(outgoing.end(bodyOf({ events })), 'response');
+  const arrivals = [];
+  let text = '';
+  response.setEncoding('latin1').on('data', (chunk) => {
+    text += chunk;
+    arrivals.push({ length: text.length, at: performance.now() });
+  });
+  await once(response, 'end');
+
+  const tokens = [...text.matchAll(/" at ([\d.]+)".*\n\n/g)];
+  if (tokens.length !== events || text !== tokens.map(([, time]) => timedToken(time)).join('') + ENDING) {
+    throw new Error(`${target.name} changed a reply: ${text.slice(0, 200)}`);
+  }
+  return tokens.map(({ 0: token, 1: time, index }) => {
+    const arrival = arrivals.find(({ length }) => length >= index + token.length);
+    return arrival.at - Number(time);
   });
 }
