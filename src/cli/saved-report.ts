@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { NOT_TEXT } from '../core/encoding.ts';
 import { UserError } from '../core/errors.ts';
 import { MEASURES } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
@@ -44,6 +45,7 @@ export async function readBaseline(path: string): Promise<Baseline> {
   } catch (error) {
     throw error instanceof UserError ? error : unreadable(path, error);
   }
+  if (text.includes('\0')) throw refuse(NOT_TEXT);
   let json: unknown;
   try {
     json = JSON.parse(text.trim());

@@ -1,5 +1,16 @@
-/** A text file's encoding, from its first bytes. Without a BOM, UTF-16 shows in the zero byte of an ASCII character. */
-export function encodingOf([first, second]: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  return (first === 0xfe && second === 0xff) || (first === 0 && second !== 0) ? 'utf-16be' : 'utf-8';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
+
+/** Why a text with a NUL in it is refused. */
+export const NOT_TEXT = 'holds a NUL byte, as binary data and UTF-16 without a BOM do; save it as UTF-8';
+
+/** A file that begins with `start` is UTF-8, or the UTF-16 that its BOM names, as PowerShell's `>` writes. */
+export function encodingOf(start: Uint8Array): string {
+  return getBOMEncoding(start) ?? 'utf-8';
+}
+
+export function decoderFor(
+  start: Uint8Array,
+  options?: { fatal: boolean },
+): InstanceType<typeof TextDecoder> {
+  return new TextDecoder(encodingOf(start), options);
 }

@@ -2,6 +2,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
+import { decoderFor } from '../core/encoding.ts';
 import { UserError } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
 import { errorCode, printable } from '../core/text.ts';
@@ -53,10 +54,11 @@ export function validityWarning(certificate: Certificate, nowEpochMs: number): s
 function readPem(files: CertificateFiles, which: keyof CertificateFiles): string {
   try {
     const bytes = readFileSync(files[which]);
-    // Windows PowerShell saves redirected output as UTF-16. The decoder drops a byte order mark.
-    const text = new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
     // OpenSSL takes no indented line, which is how a certificate is pasted out of YAML.
-    return text.replace(/\r\n?/g, '\n').replace(/^[ \t]+/gm, '');
+    return decoderFor(bytes)
+      .decode(bytes)
+      .replace(/\r\n?/g, '\n')
+      .replace(/^[ \t]+/gm, '');
   } catch (error) {
     // A key that was written in place of its path must not be printed.
     if (files[which].includes('-----BEGIN'))

@@ -126,7 +126,8 @@ test('a file that cannot be a config is refused with the cause', () => {
   expect(() => loadSettings({ config: `${tempDir()}/none.yaml` }, {})).toThrow('there is no such file');
   expect(() => loadSettings({ config: tempDir() }, {})).toThrow('it is a folder');
   expect(errorsOf('#'.repeat(1_000_001))[0]).toContain('larger than 1 MB');
-  expect(errorsOf(Buffer.from([31, 139, 8, 0, 0]))[0]).toContain('not UTF-8 or UTF-16');
+  expect(errorsOf(Buffer.from([31, 139, 8, 0, 0]))[0]).toContain('binary data');
+  expect(errorsOf(Buffer.from('port: 1', 'utf16le'))[0]).toContain('UTF-16 without a BOM');
 });
 
 test('any shape of file is accepted or refused, and never a crash', () => {

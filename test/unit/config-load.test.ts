@@ -100,9 +100,7 @@ describe('the file', () => {
     ['CR', EVERY_KEY.replaceAll('\n', '\r')],
     ['no-break spaces', EVERY_KEY.replaceAll(' ', '\u00a0')],
     ['UTF-16LE and a BOM', utf16(`\ufeff${EVERY_KEY}`)],
-    ['UTF-16LE', utf16(EVERY_KEY)],
     ['UTF-16BE and a BOM', utf16(`\ufeff${EVERY_KEY}`).swap16()],
-    ['UTF-16BE', utf16(EVERY_KEY).swap16()],
     ['a Latin-1 comment', Buffer.concat([Buffer.from('# é\n', 'latin1'), Buffer.from(EVERY_KEY)])],
     ['document markers', `---\n${EVERY_KEY}---\n`],
   ])('reads the same with %s', (_, content) => {

@@ -103,6 +103,7 @@ describe('a prompts file', () => {
     ['p.json', '["a", {"question":"b"}]', 'entry 2 holds no prompt; give a string, {"prompt"'],
     ['p', '[\n"a",\n]', 'look for a trailing comma'],
     ['p.txt', 'ab\0', 'it holds a NUL byte'],
+    ['p.txt', Buffer.from('Why?', 'utf16le'), 'UTF-16 without a BOM'],
     ['p.xlsx', 'PK', 'save its sheet as CSV UTF-8'],
     ['p.csv', 'id,question\n1,Why?', 'it has 2 columns ("id", "question") and none is named "prompt"'],
     ['p.csv', 'id, question\n1, Why?', 'none is named "prompt"'],

@@ -2,7 +2,7 @@
 
 import { readFile, stat } from 'node:fs/promises';
 import { z } from 'zod';
-import { encodingOf } from '../../core/encoding.ts';
+import { decoderFor, NOT_TEXT } from '../../core/encoding.ts';
 import { UserError } from '../../core/errors.ts';
 import { errorCode, printable } from '../../core/text.ts';
 import { namedColumn, onlyColumn, type PromptColumn } from './prompt-table.ts';
@@ -38,6 +38,7 @@ export async function readPromptFile(path: string): Promise<PromptFile> {
     if ((await stat(path)).size > MAX_FILE_BYTES)
       throw new UserError(`it is over ${MAX_FILE_BYTES / 1e6} MB`);
     const source = withoutFence(decode(await readFile(path)));
+    if (source.includes('\0')) throw new UserError(`it ${NOT_TEXT}`);
     const column = columnOf(source, path);
     const prompts = column?.texts.map(asPrompt) ?? parsePrompts(source, NAMED_JSON.test(path));
     if (prompts.length === 0) throw new UserError('it holds no prompts');
@@ -62,12 +63,8 @@ function withoutFence(source: string): string {
 }
 
 function decode(bytes: Buffer): string {
-  const encoding = encodingOf(bytes);
-  if (encoding === 'utf-8' && bytes.includes(0)) {
-    throw new UserError('it holds a NUL byte, so it is not plain text; save it as UTF-8');
-  }
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return decoderFor(bytes, { fatal: true }).decode(bytes);
   } catch {
     // Guessing at a legacy encoding could send other words than the user wrote.
     throw new UserError('it is not UTF-8 text; save it as UTF-8, which a spreadsheet calls "CSV UTF-8"');

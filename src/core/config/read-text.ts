@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { encodingOf } from '../encoding.ts';
+import { decoderFor, NOT_TEXT } from '../encoding.ts';
 import { UserError } from '../errors.ts';
 import { errorCode, printable } from '../text.ts';
 
@@ -12,7 +12,7 @@ const CAUSES: Record<string, string> = {
   EACCES: 'permission is denied',
 };
 
-/** A config file's text with plain spaces and line ends, whether it was saved as UTF-8 or UTF-16. */
+/** A config file's text with plain spaces and line ends. */
 export function readText(file: string): string {
   const refusal = (cause: string): UserError =>
     new UserError(`cannot read the config ${printable(file)}: ${cause}.`);
@@ -23,8 +23,8 @@ export function readText(file: string): string {
     throw refusal(CAUSES[errorCode(error)] ?? errorCode(error));
   }
   if (bytes === null) throw refusal(`it is larger than ${MAX_CONFIG_BYTES / 1e6} MB`);
-  const text = new TextDecoder(encodingOf(bytes)).decode(bytes);
-  if (text.includes('\0')) throw refusal('it is not UTF-8 or UTF-16 text');
+  const text = decoderFor(bytes).decode(bytes);
+  if (text.includes('\0')) throw refusal(`it ${NOT_TEXT}`);
   // Text copied from a web page is indented with no-break spaces.
   return text.replace(/\r{0,2}\n|\r/g, '\n').replace(/[\u00a0\u202f]/g, ' ');
 }

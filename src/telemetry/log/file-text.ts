@@ -1,8 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
-import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
-import { encodingOf } from '../../core/encoding.ts';
+import { decoderFor } from '../../core/encoding.ts';
 import { type Sieve, sift } from './sieve.ts';
 
 const CHUNK_BYTES = 64 * 1024;
@@ -10,8 +9,8 @@ const CHUNK_BYTES = 64 * 1024;
 const SIFTED_CHUNK_BYTES = 1024 * 1024;
 
 /**
- * A file's text in pieces. Gzip and UTF-16, which PowerShell's `>` writes, are told by the first bytes
- * and not by the name. The file is read once from its start, so it may be a pipe.
+ * A file's text in pieces. Gzip is told by the first bytes and not by the name.
+ * The file is read once from its start, so it may be a pipe.
  * Lines that `sieve` drops may come empty.
  */
 export async function* textOf(
@@ -20,10 +19,12 @@ export async function* textOf(
   sieve?: Sieve,
 ): AsyncGenerator<string> {
   const highWaterMark = sieve ? SIFTED_CHUNK_BYTES : CHUNK_BYTES;
-  let decode: ((bytes: Buffer) => string) | null = null;
+  let decoder: ReturnType<typeof decoderFor> | undefined;
   for await (const bytes of unpacked(createReadStream(path, { highWaterMark }), onBytes)) {
-    decode ??= decoderFor(bytes, sieve);
-    yield decode(bytes);
+    decoder ??= decoderFor(bytes);
+    yield decoder.decode(sieve && decoder.encoding === 'utf-8' ? sift(bytes, sieve) : bytes, {
+      stream: true,
+    });
   }
 }
 
@@ -47,14 +48,4 @@ async function* unpacked(
   const isGzip = first.value[0] === 0x1f && first.value[1] === 0x8b;
   // A file that was cut short still gives all that it holds, and a fault reaches the loop that reads it.
   yield* isGzip ? pipeline(whole(), createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : whole();
-}
-
-function decoderFor(start: Buffer, sieve: Sieve | undefined): (bytes: Buffer) => string {
-  const encoding = encodingOf(start);
-  if (encoding !== 'utf-8') {
-    const decoder = new TextDecoder(encoding);
-    return (bytes) => decoder.decode(bytes, { stream: true });
-  }
-  const decoder = new StringDecoder('utf8');
-  return (bytes) => decoder.write(sieve ? sift(bytes, sieve) : bytes);
 }
