@@ -114,7 +114,15 @@ test("a command's own option before -- is refused, with the fix", async () => {
 
 test.each([
   [{ ANTHROPIC_BASE_URL: 'localhost:1' }, 'no request came'],
-  [{ OTEL_EXPORTER_OTLP_ENDPOINT: openai.url, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' }, 'No spans are pushed'],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: openai.url, OTEL_EXPORTER_OTLP_PROTOCOL: 'thrift' }, 'No spans are pushed'],
+  [
+    {
+      OTEL_EXPORTER_OTLP_ENDPOINT: openai.url,
+      OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
+      OTEL_EXPORTER_OTLP_HEADERS: 'a b=c',
+    },
+    'No spans are pushed',
+  ],
   [{ OTEL_EXPORTER_OTLP_ENDPOINT: 'collector:4317', OTEL_METRICS_EXPORTER: 'otlp' }, 'No spans are pushed'],
   [
     {
@@ -126,6 +134,8 @@ test.each([
       OTEL_EXPORTER_OTLP_CERTIFICATE: '/no/such/file',
       OTEL_RESOURCE_ATTRIBUTES: '%=%,=',
       OTEL_TRACES_SAMPLER: 'xray',
+      OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '0',
+      OTEL_LOG_LEVEL: 'debug',
       OTEL_METRIC_EXPORT_INTERVAL: 'soon',
     },
     'no request came',

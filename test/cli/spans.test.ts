@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http2';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { startCollector } from '../support/collector.ts';
 import { tempDir } from '../support/processes.ts';
 import {
@@ -66,6 +67,7 @@ test('a stall is reported everywhere while its stream is open, and the span tell
       'gen_ai.provider.name': 'openai',
       'gen_ai.request.model': 'm',
       'gen_ai.response.finish_reasons': ['stop'],
+      'gen_ai.response.time_to_first_chunk': record.firstTokenMs / 1000,
       'gen_ai.usage.input_tokens': 7,
       'gen_ai.usage.output_tokens': 5,
       'server.port': upstream.port,
@@ -168,7 +170,7 @@ test.each([
   await stop(serve);
   expect(collector.spans).toHaveLength(count);
   if (count === 0) return;
-  const [stall, request] = collector.spans;
+  const [request, stall] = collector.spans.toSorted((a, b) => a.name.localeCompare(b.name));
   expect(stall).toMatchObject({ parentSpanId: request.spanId, startTimeUnixNano: request.startTimeUnixNano });
   // The columns of the dashboard's table are there even when nothing is known, and no number is a double.
   expect(stall.attributes).toMatchObject({ 'gen_ai.request.model': '', 'tailspan.app': '' });
@@ -206,23 +208,92 @@ test('with spans off, propagate leaves the traceparent alone, and an exporter th
   expect(serve.stderr).toContain('OTEL_TRACES_EXPORTER names "console"');
 });
 
-test('a collector that answers JSON with 415 gets that batch and all later ones as protobuf', async () => {
-  const typeOf = ({ request }) => request.headers['content-type'];
-  const collector = await startUpstream((call) =>
-    call.response.writeHead(typeOf(call) === 'application/json' ? 415 : 200).end(),
-  );
-  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, OTEL_BSP_SCHEDULE_DELAY: '20' };
-  const serve = await startServe(['--upstream', (await startUpstream(answerChat)).url], { env });
-  for (const posts of [2, 3]) {
-    const { headers } = await send(serve.url).done;
-    await until(() => collector.calls.length === posts);
-    expect(collector.calls.at(-1).body.includes(headers['x-tailspan-id'])).toBe(true);
+const droppedSpans = async (serve) =>
+  (await serve.metrics()).sum('tailspan_dropped_total', { sink: 'spans' });
+/** In protobuf, `{ partialSuccess: { rejectedSpans: 2 } }`. */
+const TWO_REJECTED = Buffer.from([0x0a, 2, 0x08, 2]);
+
+async function startHttpCollector(answer) {
+  const { url, calls } = await startUpstream(({ response }) => response.end(answer));
+  return { url, posts: () => calls.map(({ request, body }) => [request.url, request.headers, body]) };
+}
+
+async function startGrpcCollector(answer) {
+  const posts = [];
+  const server = createServer(async (request, response) => {
+    posts.push([request.url, request.headers, Buffer.concat(await request.toArray())]);
+    response.addTrailers({ 'grpc-status': '0' });
+    response.writeHead(200, { 'content-type': 'application/grpc' });
+    response.end(Buffer.concat([Buffer.from([0, 0, 0, 0, answer.length]), answer]));
+  });
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  onTestFinished(() => void server.close());
+  return { url: `http://127.0.0.1:${server.address().port}`, posts: () => posts };
+}
+
+test.each([
+  ['', 'application/x-protobuf', () => startHttpCollector(TWO_REJECTED)],
+  ['http/json', 'application/json', () => startHttpCollector('{"partialSuccess":{"rejectedSpans":"2"}}')],
+  ['grpc', 'application/grpc', () => startGrpcCollector(TWO_REJECTED)],
+])(
+  'under the protocol "%s" spans go as %s, and those rejected are counted',
+  async (protocol, type, start) => {
+    const [upstream, collector] = [await startUpstream(answerChat), await start()];
+    const env = {
+      OTEL_EXPORTER_OTLP_ENDPOINT: collector.url,
+      OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
+      OTEL_EXPORTER_OTLP_HEADERS: 'x-team=a',
+      OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '3',
+      OTEL_BSP_SCHEDULE_DELAY: '600000',
+      OTEL_LOG_LEVEL: 'debug',
+    };
+    const serve = await startServe(['--upstream', `${upstream.url}/?key=in-the-arguments`], { env });
+    const replies = await Promise.all([1, 2, 3].map(() => send(serve.url).done));
+    await until(async () => (await droppedSpans(serve)) === 2);
+    await send(serve.url).done;
+    await stop(serve);
+    // Nothing but spans was asked for, and the stop has sent the last.
+    expect(collector.posts().map(([path]) => /trace/.test(path))).toEqual([true, true]);
+    const [[, headers, body]] = collector.posts();
+    expect(headers).toMatchObject({ 'content-type': type, 'x-team': 'a' });
+    for (const reply of replies) expect(String(body)).toContain(reply.headers['x-tailspan-id']);
+    expect(String(body)).not.toMatch(/in-the-arguments|command_args/);
+  },
+);
+
+test("a stall's span leaves at once while the requests' export hangs and their queue is full", async () => {
+  const [upstream, collector] = [await startUpstream(), await startCollector('hang')];
+  const config = configOf('budgets: [{ match: { app: hasty }, stall: { firstToken: 100ms } }]');
+  const env = {
+    ...collector.env,
+    OTEL_BSP_MAX_QUEUE_SIZE: '2',
+    OTEL_BSP_SCHEDULE_DELAY: '600000',
+    OTEL_EXPORTER_OTLP_TIMEOUT: '600000',
+  };
+  const serve = await startServe(['--upstream', upstream.url, '--config', config], { env });
+  for (let sent = 0; sent < 5; sent++) {
+    const client = send(serve.url);
+    answerChat(await upstream.next());
+    await client.done;
   }
-  expect(collector.calls.map(typeOf)).toEqual([
-    'application/json',
-    ...Array(2).fill('application/x-protobuf'),
-  ]);
-  expect((await serve.metrics()).sum('tailspan_dropped_total', { sink: 'spans' })).toBe(0);
+  await until(async () => collector.calls.length === 1 && (await droppedSpans(serve)) === 1);
+  collector.mode = 'ok';
+  const stalled = send(serve.url, { headers: { 'x-tailspan-app': 'hasty' } });
+  expect((await until(() => collector.spans[0])).name).toBe('stall');
+  answerChat(await upstream.next());
+  await stalled.done;
+});
+
+test('a header that gRPC refuses turns spans off with a warning that does not quote it', async () => {
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: (await startGrpcCollector(TWO_REJECTED)).url,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
+    OTEL_EXPORTER_OTLP_HEADERS: 'key=s3cret%0A%C3%A9',
+  };
+  const serve = await startServe(['--upstream', (await startUpstream(answerChat)).url], { env });
+  expect((await send(serve.url).done).status).toBe(200);
+  expect(serve.stderr).toMatch(/OTEL_EXPORTER_OTLP_HEADERS.*No spans are pushed/);
+  expect(serve.stderr).not.toContain('s3cret');
 });
 
 test("a span names its reply, its conversation and its instance, within the SDK's limits", async () => {

@@ -4,7 +4,8 @@ import { expect, test } from 'vitest';
 import { SpanMaker } from '../../src/telemetry/spans/span-maker.ts';
 import { ROOT } from '../support/needs.ts';
 
-const maker = new SpanMaker();
+const ended = [];
+const maker = new SpanMaker({ onStart() {}, onEnd: (span) => ended.push(span) });
 const PLACE = {
   traceId: 'a'.repeat(32),
   spanId: 'b'.repeat(16),
@@ -26,7 +27,8 @@ function stallSpan(kind, soFar = {}) {
     cause: 'provider',
   };
   const record = { ...UNKNOWN, outcome: null, ageMs: 9000.5, stalls: [stall], stalledNow: [kind], ...soFar };
-  return maker.stall(PLACE, stall, record, { windowMs: 2000 });
+  maker.stall(PLACE, stall, record, { windowMs: 2000 });
+  return ended.pop();
 }
 
 const secondAttempt = { reason: 'slow', startMs: 4000, stalls: [{ kind: 'first_token', atMs: 9000.5 }] };
@@ -86,8 +88,9 @@ test('each attempt is a child of the request, whose server is the replica that a
     stalls: [],
     attempts,
   };
-  const request = maker.request(PLACE, record);
-  const children = attempts.map((attempt) => maker.attempt(PLACE, record, attempt));
+  maker.request(PLACE, record);
+  for (const attempt of attempts) maker.attempt(PLACE, record, attempt);
+  const [request, ...children] = ended.splice(0);
   const serverOf = ({ attributes }) => [attributes['server.address'], attributes['server.port']];
   expect([request.spanContext().spanId, ...serverOf(request)]).toEqual([PLACE.spanId, '::1', 8000]);
   expect(

@@ -4,7 +4,6 @@ import { createServer, type Server } from 'node:http';
 import type { SecureContext } from 'node:tls';
 import { getRequestListener } from '@hono/node-server';
 import { type Clock, systemClock } from '../../core/clock.ts';
-import { UserError } from '../../core/errors.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Sink } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
@@ -25,10 +24,10 @@ import { LogWriter } from '../../telemetry/log/writer.ts';
 import { LossTally } from '../../telemetry/loss-tally.ts';
 import { NotifySink } from '../../telemetry/notify/notify-sink.ts';
 import { Webhook } from '../../telemetry/notify/webhook.ts';
-import { type OtlpTarget, otlpTarget } from '../../telemetry/otlp/target.ts';
 import { TerminalSink, type TerminalStreams } from '../../telemetry/terminal.ts';
 import { openAdminPort, openProxyPort } from './listen.ts';
 import { startMetrics } from './start-metrics.ts';
+import { startSpans } from './start-spans.ts';
 
 /** How long a stop waits for a sink that does not answer. Leaves time to exit within ten seconds. */
 const FLUSH_LIMIT_MS = 9500;
@@ -90,15 +89,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     options.terminal && new TerminalSink(options.terminal, clock, losses);
   const routes = new Routes(clock, proxyEnv, options.roots);
   routes.set(initial.upstreams);
-  let target: OtlpTarget | null = null;
-  try {
-    target = otlpTarget(process.env, 'TRACES', notice);
-  } catch (error) {
-    if (!options.exportsAreOptional || !(error instanceof UserError)) throw error;
-    notice(`${error.message} No spans are pushed.`);
-  }
-  const spans =
-    target && new (await import('../../telemetry/spans/spans.ts')).SpanSink(target, clock, losses, notice);
+  const spans = await startSpans(losses, notice, options.exportsAreOptional ?? false);
   const { metrics, pusher, metricsTo } = await startMetrics(
     {
       clock,
@@ -207,7 +198,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     proxyUrl,
     adminUrl,
     metricsTo,
-    spansTo: target?.origin ?? null,
+    spansTo: spans?.origin ?? null,
     countOpenRequests: () => openRequests.size,
     notice,
     reload({ upstreams, budgets }) {

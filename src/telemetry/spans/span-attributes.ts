@@ -12,11 +12,6 @@ type SpanServer = {
   'server.port'?: number;
 };
 
-/** By replica or origin, which come from the config. */
-const servers = new Map<string, SpanServer>();
-/** Only a long run of reloads, each with new addresses, comes to this many. */
-const MAX_CACHED_SERVERS = 1000;
-
 export function spanName({ api, model, method }: RequestRecord): string {
   if (api === 'other') return method;
   return model === null ? operationOf(api) : `${operationOf(api)} ${model}`;
@@ -40,6 +35,7 @@ export function tagRequest(span: Span, record: RequestRecord, origin: string | n
     'gen_ai.response.id': record.responseId,
     'gen_ai.response.model': record.responseModel,
     'gen_ai.response.finish_reasons': finishReason === null ? null : [finishReason],
+    // By a chunk the conventions mean an event of a stream that carries output, and not just any event.
     'gen_ai.response.time_to_first_chunk': firstTokenMs === null ? null : firstTokenMs / 1000,
     'gen_ai.usage.input_tokens': record.inputTokens,
     'gen_ai.usage.output_tokens': record.outputTokens,
@@ -149,15 +145,9 @@ function kindsOf(stalls: readonly Stall[]): string[] | null {
 function serverOf(replica: string | null, origin: string | null): SpanServer {
   const address = replica ?? origin;
   if (address === null) return {};
-  let server = servers.get(address);
-  if (server === undefined) {
-    // A replica's name is its host and port. The `#2` of a repeat reads as a fragment.
-    const url = new URL(replica === null ? address : `http://${address}`);
-    server = { 'server.address': url.hostname.replace(/^\[|\]$/g, ''), 'server.port': Number(portOf(url)) };
-    if (servers.size >= MAX_CACHED_SERVERS) servers.clear();
-    servers.set(address, server);
-  }
-  return server;
+  // A replica's name is its host and port. The `#2` of a repeat reads as a fragment.
+  const url = new URL(replica === null ? address : `http://${address}`);
+  return { 'server.address': url.hostname.replace(/^\[|\]$/g, ''), 'server.port': Number(portOf(url)) };
 }
 
 function tag(span: Span, values: SpanAttributeValues): void {

@@ -1,7 +1,6 @@
 // Turns records into the SDK's spans, after the fact and with their true times.
 import {
   type Context,
-  context,
   createTraceState,
   type HrTime,
   ROOT_CONTEXT,
@@ -11,8 +10,8 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
-import { NodeSDK } from '@opentelemetry/sdk-node';
-import { AlwaysOnSampler, NoopSpanProcessor, type ReadableSpan } from '@opentelemetry/sdk-trace';
+import { node } from '@opentelemetry/sdk-node';
+import { AlwaysOnSampler, type SpanProcessor } from '@opentelemetry/sdk-trace';
 import { newSpanId } from '../../core/ids.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
 import type { StallRules } from '../../core/settings.ts';
@@ -22,7 +21,7 @@ import { windowOf } from '../../measure/stalls.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import { spanName, tagAttempt, tagRequest, tagStall } from './span-attributes.ts';
 
-/** What a request's spans need beside its record. Holding the request itself would keep its buffers alive. */
+/** What a request's spans need beside its record. */
 export interface SpanPlace {
   traceId: string;
   /** That of the request's own span. */
@@ -37,26 +36,19 @@ export class SpanMaker {
   #nextTraceId = '';
   #nextSpanId = '';
 
-  constructor() {
-    new NodeSDK({
-      // Only spans that are to be exported are made at all, and the queue takes them from here.
+  constructor(processor: SpanProcessor) {
+    // Not NodeSDK, which would turn on exporters that nobody asked for, and print its own log among a command's output.
+    this.#tracer = new node.NodeTracerProvider({
+      // Only spans that are to be exported are made at all.
       sampler: new AlwaysOnSampler(),
-      spanProcessors: [new NoopSpanProcessor()],
+      spanProcessors: [processor],
       // A request has its ids from the start.
       idGenerator: { generateTraceId: () => this.#nextTraceId, generateSpanId: () => this.#nextSpanId },
       resource: otlpResource(),
-      autoDetectResources: false,
-      textMapPropagator: null,
-      metricReaders: [],
-      logRecordProcessors: [],
-    }).start();
-    this.#tracer = trace.getTracer('tailspan');
-    // The SDK hands its tracer out only through a global. Nothing else here needs that, or its async context.
-    trace.disable();
-    context.disable();
+    }).getTracer('tailspan');
   }
 
-  request(place: SpanPlace, record: RequestRecord): ReadableSpan {
+  request(place: SpanPlace, record: RequestRecord): void {
     this.#nextTraceId = place.traceId;
     this.#nextSpanId = place.spanId;
     const options = { kind: SpanKind.CLIENT, startTime: timeOf(place, 0) };
@@ -65,20 +57,20 @@ export class SpanMaker {
     if (record.firstTokenMs !== null) span.addEvent('first_token', timeOf(place, record.firstTokenMs));
     if (record.lastTokenMs !== null) span.addEvent('last_token', timeOf(place, record.lastTokenMs));
     if (record.flushMs !== null) span.addEvent('flush', timeOf(place, record.flushMs));
-    return ended(span, timeOf(place, record.totalMs), record.outcome === 'ok' ? null : record.outcome);
+    end(span, timeOf(place, record.totalMs), record.outcome === 'ok' ? null : record.outcome);
   }
 
-  attempt(place: SpanPlace, record: RequestRecord, attempt: AttemptRecord): ReadableSpan {
+  attempt(place: SpanPlace, record: RequestRecord, attempt: AttemptRecord): void {
     const { startMs, firstTokenMs, totalMs, outcome } = attempt;
     const span = this.#child(place, 'attempt', SpanKind.CLIENT, startMs);
     // Cancelling the loser is our own doing, and no fault of its replica.
     const failure = outcome === 'ok' || outcome === 'cancelled' ? null : outcome;
     tagAttempt(span, record, attempt, place.origin, failure);
     if (firstTokenMs !== null) span.addEvent('first_token', timeOf(place, firstTokenMs));
-    return ended(span, timeOf(place, totalMs ?? record.totalMs), failure);
+    end(span, timeOf(place, totalMs ?? record.totalMs), failure);
   }
 
-  stall(place: SpanPlace, stall: StallRecord, soFar: OpenRecord, rules: StallRules): ReadableSpan {
+  stall(place: SpanPlace, stall: StallRecord, soFar: OpenRecord, rules: StallRules): void {
     const why = whyStalled(stall, soFar);
     const span = this.#child(
       place,
@@ -87,7 +79,7 @@ export class SpanMaker {
       Math.max(0, waitStartMs(stall, soFar, rules)),
     );
     tagStall(span, stall, soFar, why, place.origin);
-    return ended(span, timeOf(place, stall.atMs), why.text);
+    end(span, timeOf(place, stall.atMs), why.text);
   }
 
   #child(place: SpanPlace, name: string, kind: SpanKind, startMs: number): Span {
@@ -117,11 +109,9 @@ function waitStartMs({ kind, atMs, limitMs }: Stall, soFar: OpenRecord, rules: S
   return atMs - ((kind === 'gap' ? soFar.silentMs : null) ?? limitMs ?? 0);
 }
 
-function ended(span: Span, endTime: HrTime, failure: string | null): ReadableSpan {
+function end(span: Span, endTime: HrTime, failure: string | null): void {
   if (failure !== null) span.setStatus({ code: SpanStatusCode.ERROR, message: failure });
   span.end(endTime);
-  // Each span that the SDK records is also a readable one: it is what a span processor would be handed.
-  return span as Span & ReadableSpan;
 }
 
 function timeOf({ startedAtEpochMs }: SpanPlace, offsetMs: number): HrTime {

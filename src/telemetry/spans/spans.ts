@@ -1,30 +1,48 @@
 // Loading the OpenTelemetry SDK takes half a second, so this file is imported only when spans are exported.
 import { SpanKind } from '@opentelemetry/api';
+import { OTLPTraceExporter as GrpcExporter } from '@opentelemetry/exporter-trace-otlp-grpc';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
-import { type ReadableSpan, type Sampler, SamplingDecision } from '@opentelemetry/sdk-trace';
-import type { Clock } from '../../core/clock.ts';
+import {
+  type ReadableSpan,
+  type Sampler,
+  SamplingDecision,
+  type SpanExporter,
+  type SpanProcessor,
+} from '@opentelemetry/sdk-trace';
 import { newSpanId } from '../../core/ids.ts';
 import type { OpenRecord, RequestRecord, StallRecord } from '../../core/record.ts';
 import type { Losses, OwnSpan, Sink, WatchedRequest } from '../../core/sink.ts';
-import { OtlpSender } from '../otlp/sender.ts';
+import { countLosses } from '../otlp/losses.ts';
 import type { OtlpTarget } from '../otlp/target.ts';
+import { batcher } from './batching.ts';
 import { samplerFromEnv } from './sampling.ts';
 import { contextOf, SpanMaker, type SpanPlace } from './span-maker.ts';
-import { SpanQueue } from './span-queue.ts';
 
-/** One span for each request, with a child for each stall and each of several attempts. The hooks only queue them. */
+const EXPORTERS = { 'http/protobuf': ProtobufExporter, 'http/json': JsonExporter, grpc: GrpcExporter };
+
+/** One span for each request, with a child for each stall and each of several attempts. */
 export class SpanSink implements Sink {
   readonly name = 'spans';
-  readonly #maker = new SpanMaker();
-  readonly #queue: SpanQueue;
+  /** The collector's, for showing. */
+  readonly origin: string;
+  readonly #lanes: { exporter: SpanExporter; processor: SpanProcessor }[] = [];
+  readonly #requests: SpanMaker;
+  /** Has its own queue and exporter, so that a stall neither waits behind requests nor is crowded out by them. */
+  readonly #stalls: SpanMaker;
   readonly #sampler: Sampler | null;
 
-  constructor(target: OtlpTarget, clock: Clock, losses: Losses, warn: (message: string) => void) {
-    const sender = new OtlpSender<ReadableSpan[]>(target, (protobuf) =>
-      protobuf ? new ProtobufExporter() : new JsonExporter(),
-    );
-    this.#queue = new SpanQueue(sender, clock, losses);
+  constructor({ origin, protocol }: OtlpTarget, losses: Losses, warn: (message: string) => void) {
+    this.origin = origin;
+    const countSpans = (spans: ReadableSpan[]): number => spans.length;
+    const openLane = (delayMs?: number): SpanMaker => {
+      const exporter = countLosses(new EXPORTERS[protocol](), 'spans', countSpans, losses);
+      const processor = batcher(exporter, losses, delayMs);
+      this.#lanes.push({ exporter, processor });
+      return new SpanMaker(processor);
+    };
+    this.#stalls = openLane(0);
+    this.#requests = openLane();
     this.#sampler = samplerFromEnv(warn);
   }
 
@@ -43,22 +61,23 @@ export class SpanSink implements Sink {
     if (request.span === undefined) return;
     // Stalls are too rare to sample, and the request's span has to follow, or the stall would have no parent.
     request.span.sampled = true;
-    const place = placeOf(request, request.span);
-    const rules = request.budget.stall;
-    this.#queue.addUrgent(() => this.#maker.stall(place, stall, soFar, rules));
+    this.#stalls.stall(placeOf(request, request.span), stall, soFar, request.budget.stall);
   }
 
   onRecord(record: RequestRecord, request: WatchedRequest): void {
     if (!request.span?.sampled) return;
     const place = placeOf(request, request.span);
-    this.#queue.add(() => this.#maker.request(place, record));
-    for (const attempt of record.attempts ?? []) {
-      this.#queue.add(() => this.#maker.attempt(place, record, attempt));
-    }
+    this.#requests.request(place, record);
+    for (const attempt of record.attempts ?? []) this.#requests.attempt(place, record, attempt);
   }
 
-  close(): Promise<void> {
-    return this.#queue.close();
+  async close(): Promise<void> {
+    // A flush sends all that is queued, but waits neither for earlier batches nor beyond a failure. The exporter does.
+    const closing = this.#lanes.flatMap(({ exporter, processor }) => [
+      processor.forceFlush(),
+      exporter.shutdown(),
+    ]);
+    await Promise.allSettled(closing);
   }
 }
 
