@@ -6,7 +6,7 @@ import { seededRandom } from '../dist/core/random.js';
 import { DEFAULT_SETTINGS } from '../dist/core/settings.js';
 import { LossTally } from '../dist/telemetry/loss-tally.js';
 import { MetricsSink } from '../dist/telemetry/metrics/metrics.js';
-import { MetricsPusher } from '../dist/telemetry/metrics/otlp-push.js';
+import { pushMetrics } from '../dist/telemetry/metrics/otlp-push.js';
 
 const REQUESTS = 60_000;
 const { labelSets, models } = DEFAULT_SETTINGS.limits;
@@ -114,11 +114,10 @@ const collector = createServer((request, response) => {
 });
 await once(collector.listen(0, '127.0.0.1'), 'listening');
 process.env.OTEL_EXPORTER_OTLP_METRICS_ENDPOINT = `http://127.0.0.1:${collector.address().port}`;
-for (const protobuf of [false, true]) {
-  await measure(`OTLP, ${protobuf ? 'protobuf' : 'JSON'}`, async () => {
+for (const protocol of ['http/json', 'http/protobuf']) {
+  await measure(`OTLP, ${protocol}`, async () => {
     received = 0;
-    const options = { target: { signal: 'METRICS', protobuf }, settings: { intervalMs: 1e9 }, clock, losses };
-    await new MetricsPusher({ ...options, collect: () => sink.collect() }).close();
+    await pushMetrics(sink, { protocol }, { clock, losses }, console.error).close();
     return received;
   });
 }

@@ -320,6 +320,28 @@ tests:
               runbook: docs/alerts.md#tailspanproxydown
       - { alertname: TailspanProxiesGone, eval_time: 40m }
 
+  - name: of two pushing proxies one dies, and is replaced 20m later; elsewhere one exits in order
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_last_push_time_seconds{job="pods",instance="a"}', values: '1+60x5' }
+      - { series: 'process_start_time_seconds{job="pods",instance="a"}', values: '0x5' }
+      - { series: 'tailspan_last_push_time_seconds{job="pods",instance="b"}', values: '1+60x40' }
+      - { series: 'process_start_time_seconds{job="pods",instance="b"}', values: '0x40' }
+      - { series: 'tailspan_last_push_time_seconds{job="pods",instance="c"}', values: '_x25 1500+60x15' }
+      - { series: 'process_start_time_seconds{job="pods",instance="c"}', values: '_x25 1450x15' }
+      - { series: 'tailspan_last_push_time_seconds{job="scaled",instance="d"}', values: '1+60x5 0' }
+    alert_rule_test:
+      - { alertname: TailspanProxySilent, eval_time: 9m }
+      - alertname: TailspanProxySilent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pods, instance: a }
+            exp_annotations:
+              summary: Proxy a has pushed no metrics for 5m, and did not exit in order
+              dashboard: /d/tailspan
+              runbook: docs/alerts.md#tailspanproxysilent
+      - { alertname: TailspanProxySilent, eval_time: 27m }
+
   - name: a proxy that never came up
     interval: 1m
     input_series:

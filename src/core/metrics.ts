@@ -154,3 +154,10 @@ export const PROCESS_METRICS = {
   heap: 'nodejs_heap_size_used_bytes',
   startTime: 'process_start_time_seconds',
 } as const;
+
+/** Pushed and never scraped. It stands in for `up`, which only a scrape makes. */
+export const LAST_PUSH = {
+  name: 'tailspan_last_push_time_seconds',
+  help: 'When the proxy made this push, or 0 in the last one before an orderly exit.',
+  type: 'gauge',
+} as const;

@@ -32,8 +32,8 @@ describeWith({ programs: ['mlflow'] }, 'metrics under the official OTLP definiti
   test.each([
     ['http/protobuf', 'cumulative', 'application/x-protobuf'],
     ['http/json', 'delta', 'application/json'],
-    ['a 415 for JSON', 'delta', 'application/x-protobuf'],
-  ])('%s, %s', async (protocol, temporality, type) => {
+    ['', 'delta', 'application/x-protobuf'],
+  ])('protocol "%s", %s', async (protocol, temporality, type) => {
     const taken = [];
     const collector = await startUpstream(({ request, response, body }) => {
       if (request.headers['content-type'] !== type) return void response.writeHead(415).end();
@@ -44,7 +44,7 @@ describeWith({ programs: ['mlflow'] }, 'metrics under the official OTLP definiti
       env: {
         OTEL_METRICS_EXPORTER: 'otlp',
         OTEL_EXPORTER_OTLP_METRICS_ENDPOINT: `${collector.url}/own/path`,
-        OTEL_EXPORTER_OTLP_PROTOCOL: protocol.startsWith('http/') ? protocol : '',
+        OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
         OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE: temporality,
       },
     });
@@ -66,7 +66,7 @@ describeWith({ programs: ['mlflow'] }, 'metrics under the official OTLP definiti
     });
     expect(pointOf(METRICS.buildInfo)).toMatchObject({ kind: 'gauge', asDouble: 1 });
     expect(pointOf(METRICS.queue)).toMatchObject({ count: '1', zeroCount: '1' });
-    const { positive, scale, ...total } = pointOf(METRICS.total);
+    const { positive, scale, ...total } = pointOf({ name: 'gen_ai.server.request.duration' });
     expect(total).toMatchObject({ count: '1', aggregationTemporality });
     expect(positive.bucketCounts).toEqual(['1']);
     const [low, high] = [0, 1].map((step) => 1000 * 2 ** (((positive.offset ?? 0) + step) / 2 ** scale));

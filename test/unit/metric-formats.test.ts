@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ExponentialBuckets } from '../../src/telemetry/metrics/exponential-buckets.ts';
 import { HistogramSeries } from '../../src/telemetry/metrics/histogram.ts';
-import { exponentialBetween, readPoint } from '../../src/telemetry/metrics/otlp-points.ts';
-import { pushSettings } from '../../src/telemetry/metrics/otlp-settings.ts';
+import { copyPoint, histogramBetween } from '../../src/telemetry/metrics/otlp-points.ts';
+import { pushSettings } from '../../src/telemetry/metrics/otlp-push.ts';
 import { scrapeOf } from '../../src/telemetry/metrics/scrape.ts';
 import { decodeFamilies } from '../support/prometheus-protobuf.ts';
 
@@ -61,9 +61,9 @@ test('an OTLP delta holds exactly the samples between two readings', () => {
   fc.assert(
     fc.property(samples, samples, (earlier, later) => {
       const series = seriesOf(earlier);
-      const from = readPoint(series, false, 0);
+      const from = copyPoint(series, false, 0);
       for (const value of later) series.observe(value);
-      const { positive, count } = exponentialBetween({}, from, readPoint(series, false, 1)).value;
+      const { positive, count } = histogramBetween(from, copyPoint(series, false, 1), null);
       expectToHold(
         positive.bucketCounts.map((each, at) => [BASE ** (positive.offset + at + 1), each]),
         later,
@@ -95,6 +95,13 @@ test('exemplars of the last five minutes go out, oldest first, with their times'
   ]);
 });
 
+test('an OpenMetrics exemplar carries the time of its sample', async () => {
+  const series = seriesOf([]);
+  series.observe(0.05, { traceId: 'abc', atEpochMs: 1_800_000_000_250.4 });
+  const pieces = await piecesOf(scrapeSeries([series], { accept: 'application/openmetrics-text' }));
+  expect(pieces.join('')).toContain('h_bucket{le="0.1"} 1 # {trace_id="abc"} 0.05 1800000000.250\n');
+});
+
 test.each([
   ['text', {}],
   ['gzipped text', { acceptEncoding: 'gzip' }],
@@ -121,11 +128,17 @@ test('the push variables are read in any case, and a senseless value is named', 
   const warnings = [];
   const read = (env) => pushSettings(env, (message) => warnings.push(message));
   const TEMPORALITY = 'OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE';
-  const defaults = { intervalMs: 60_000, delta: false, classicBuckets: false };
+  const defaults = {
+    exportIntervalMillis: 60_000,
+    exportTimeoutMillis: 30_000,
+    delta: false,
+    classic: false,
+  };
   expect(read({})).toEqual(defaults);
   expect(read({ [TEMPORALITY]: ' Delta', OTEL_METRIC_EXPORT_INTERVAL: '500' })).toEqual({
     ...defaults,
-    intervalMs: 500,
+    exportIntervalMillis: 500,
+    exportTimeoutMillis: 500,
     delta: true,
   });
   expect(warnings).toEqual([]);

@@ -1,7 +1,6 @@
 import type { Sink } from '../../core/sink.ts';
 import { printable } from '../../core/text.ts';
 import { type MetricsOptions, MetricsSink } from '../../telemetry/metrics/metrics.ts';
-import { pushSettings } from '../../telemetry/metrics/otlp-settings.ts';
 import { unmatchedGlobs } from '../../telemetry/metrics/store.ts';
 import { otlpTarget } from '../../telemetry/otlp/target.ts';
 
@@ -22,9 +21,6 @@ export async function startMetrics(
   const target = otlpTarget(process.env, 'METRICS', warn);
   const metrics = new MetricsSink({ ...options, pushed: target !== null });
   if (target === null) return { metrics, pusher: null, metricsTo: null };
-  const { MetricsPusher } = await import('../../telemetry/metrics/otlp-push.ts');
-  const { clock, losses } = options;
-  const settings = pushSettings(process.env, warn);
-  const pusher = new MetricsPusher({ target, settings, clock, losses, collect: () => metrics.collect() });
-  return { metrics, pusher, metricsTo: target.origin };
+  const { pushMetrics } = await import('../../telemetry/metrics/otlp-push.ts');
+  return { metrics, pusher: pushMetrics(metrics, target, options, warn), metricsTo: target.origin };
 }

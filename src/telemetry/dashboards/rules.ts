@@ -1,5 +1,5 @@
 // The alert rules. docs/alerts.md has a runbook section for each.
-import { METRICS } from '../../core/metrics.ts';
+import { LAST_PUSH, METRICS, PROCESS_METRICS } from '../../core/metrics.ts';
 import type { Outcome } from '../../core/record.ts';
 import { OVERVIEW_UID, STALLS_UID } from './frame.ts';
 import {
@@ -122,6 +122,9 @@ function failing(
   };
 }
 
+/** When each pushing proxy was last heard from, for those that fell silent without an orderly exit. */
+const SILENT = `(0 < last_over_time(${LAST_PUSH.name}[1h]) < time() - 180)`;
+
 const ALERTS: AlertRule[] = [
   streamStalled(),
   burn('TailspanObjectiveFastBurn', 'critical', 5, '15m', '5m'),
@@ -194,6 +197,18 @@ const ALERTS: AlertRule[] = [
     ],
     for: '2m',
     summary: 'Proxy {{ $labels.instance }} has not answered a scrape for 2m',
+  },
+  {
+    name: 'TailspanProxySilent',
+    severity: 'critical',
+    expr: [
+      SILENT,
+      '# A restarted proxy is a new instance, so the alert ends once as many have started as fell silent.',
+      `unless on (job) count by (job) ${SILENT} <= count by (job) (`,
+      `  last_over_time(${PROCESS_METRICS.startTime}[1h]) > on (job) group_left () min by (job) ${SILENT})`,
+    ],
+    for: '2m',
+    summary: 'Proxy {{ $labels.instance }} has pushed no metrics for 5m, and did not exit in order',
   },
   {
     name: 'TailspanProxiesGone',

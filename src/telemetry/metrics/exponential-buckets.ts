@@ -1,12 +1,17 @@
-import { EXPONENTIAL_SCALE, type ExponentialCounts, ZERO_THRESHOLD } from './families.ts';
-
+/** Prometheus calls this the schema and OpenTelemetry the scale. At 5, each bucket is 2.19% wider than the one before. */
+export const EXPONENTIAL_SCALE = 5;
+/** Values up to this, about a microsecond, count as zero. */
+export const ZERO_THRESHOLD = 2 ** -20;
 const PER_DOUBLING = 2 ** EXPONENTIAL_SCALE;
 /** Greater values count as this one. With the zero threshold, that bounds a series at 1,728 buckets, or 14 KB. */
 const GREATEST = 2 ** 32;
 const NONE = new Float64Array(0);
 
-/** Holds only the run of buckets that samples have reached, and widens it by whole doublings. */
-export class ExponentialBuckets implements ExponentialCounts {
+/**
+ * Bucket `i` holds values above `base ** (i - 1)` and up to `base ** i`, where `base` is `2 ** 2 ** -EXPONENTIAL_SCALE`.
+ * `counts` begins with bucket `firstIndex`, and widens by whole doublings as samples reach further.
+ */
+export class ExponentialBuckets {
   zeroCount = 0;
   firstIndex = 0;
   counts = NONE;

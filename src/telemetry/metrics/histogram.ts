@@ -1,18 +1,26 @@
-// prom-client's histogram looks its labels up for every sample and renders all series in one block.
-// We take a sample between two tokens, and must yield during a scrape, so histograms are our own.
-import type { MetricDefinition } from '../../core/metrics.ts';
+// Neither library's histogram can pause while it is read: docs/architecture.md has the figures.
 import { ExponentialBuckets } from './exponential-buckets.ts';
-import type { Exemplar, HistogramPoint, Labels, MetricFamily } from './families.ts';
+
+/** A histogram's label sets are made once and never changed, so the object itself serves as a key. */
+export type Labels = Readonly<Partial<Record<string, string | number>>>;
 
 /** The exported trace that a sample comes from, and when the sample was taken. */
-export type SampleTrace = Omit<Exemplar, 'value'>;
+export interface SampleTrace {
+  readonly traceId: string;
+  readonly atEpochMs: number;
+}
+
+export type Exemplar = SampleTrace & { readonly value: number };
 
 /** One label set's buckets. */
-export class HistogramSeries implements HistogramPoint {
+export class HistogramSeries {
   readonly #bounds: readonly number[];
   readonly labels: Labels;
+  /** One for each bound, not cumulative, and a last one for values above every bound. */
   readonly counts: Float64Array;
+  /** The latest traced sample of each of those buckets. */
   readonly exemplars: (Exemplar | undefined)[] = [];
+  /** The same samples in finer buckets, kept only if some output sends them. */
   readonly exponential: ExponentialBuckets | null;
   count = 0;
   sum = 0;
@@ -25,43 +33,12 @@ export class HistogramSeries implements HistogramPoint {
   }
 
   observe(value: number, trace: SampleTrace | null = null): void {
-    let low = 0;
-    let high = this.#bounds.length;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (value <= (this.#bounds[middle] ?? 0)) high = middle;
-      else low = middle + 1;
-    }
-    this.counts[low] = (this.counts[low] ?? 0) + 1;
+    const bucket = this.#bounds.findLastIndex((bound) => value > bound) + 1;
+    this.counts[bucket] = (this.counts[bucket] ?? 0) + 1;
     this.exponential?.observe(value);
     this.count++;
     this.sum += value;
-    if (trace !== null) this.exemplars[low] = { traceId: trace.traceId, atEpochMs: trace.atEpochMs, value };
-  }
-}
-
-export class Histogram {
-  readonly #definition: Required<MetricDefinition>;
-  readonly #withExponential: boolean;
-  /** The caller bounds how many there are. */
-  readonly #series = new Map<Labels, HistogramSeries>();
-
-  constructor(definition: Required<MetricDefinition>, withExponential: boolean) {
-    this.#definition = definition;
-    this.#withExponential = withExponential;
-  }
-
-  series(labels: Labels): HistogramSeries {
-    let series = this.#series.get(labels);
-    if (series === undefined) {
-      series = new HistogramSeries(labels, this.#definition.buckets, this.#withExponential);
-      this.#series.set(labels, series);
-    }
-    return series;
-  }
-
-  collect(): MetricFamily {
-    const { name, help, buckets } = this.#definition;
-    return { name, help, type: 'histogram', bounds: buckets, points: this.#series.values() };
+    if (trace !== null)
+      this.exemplars[bucket] = { traceId: trace.traceId, atEpochMs: trace.atEpochMs, value };
   }
 }

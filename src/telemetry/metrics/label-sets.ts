@@ -3,7 +3,7 @@ import type { RequestRecord } from '../../core/record.ts';
 import type { LabelLimits } from '../../core/settings.ts';
 import { printable } from '../../core/text.ts';
 import { operationOf } from '../conventions.ts';
-import type { Labels } from './families.ts';
+import type { Labels } from './histogram.ts';
 
 const MAX_LABEL_BYTES = 128;
 const OTHER = 'other';

@@ -1,5 +1,6 @@
 import { DEFAULT_BUDGET } from '../../core/budget.ts';
 import type { Clock } from '../../core/clock.ts';
+import { METRICS, type MetricDefinition } from '../../core/metrics.ts';
 import {
   OUTCOMES,
   type RequestRecord,
@@ -19,13 +20,14 @@ import {
 import { type Budget, type Measure, type Objective, QUANTILES } from '../../core/settings.ts';
 import { HEDGE_SKIP_REASONS, type HedgeSkipReason, type Sink, type WatchedRequest } from '../../core/sink.ts';
 import type { Task } from '../../core/task.ts';
-import { AttemptCounts } from './attempt-counts.ts';
-import { type Labels, type MetricFamily, NO_LABELS } from './families.ts';
-import type { HistogramSeries, SampleTrace } from './histogram.ts';
+import { providerOf } from '../conventions.ts';
+import { attemptsOf, possibleAttempts } from './attempts.ts';
+import type { MetricFamily } from './families.ts';
+import type { HistogramSeries, Labels, SampleTrace } from './histogram.ts';
 import { LabelSets } from './label-sets.ts';
 import { type ProxyState, registerLiveMetrics } from './live-metrics.ts';
 import { type Scrape, type ScrapeWishes, scrapeOf } from './scrape.ts';
-import { type CountedMetrics, MetricStore } from './store.ts';
+import { MetricStore } from './store.ts';
 
 export interface MetricsOptions extends ProxyState {
   clock: Clock;
@@ -46,10 +48,10 @@ const TOKEN_FIELDS = [
 
 export class MetricsSink implements Sink {
   readonly name = 'metrics';
+  /** Who served the first timed call of each label set. Only pushed metrics carry it. */
+  readonly providers = new Map<Labels, string>();
   readonly #options: MetricsOptions;
   readonly #store: MetricStore;
-  readonly #metrics: CountedMetrics;
-  readonly #attempts: AttemptCounts;
   readonly #labelSets: LabelSets;
   readonly #loopLag: HistogramSeries | undefined;
   /** Calls that have had their first token, until their record. */
@@ -59,10 +61,8 @@ export class MetricsSink implements Sink {
     const { limits, metrics } = options.settings();
     this.#options = options;
     this.#store = new MetricStore(metrics.omit, metrics.native || options.pushed);
-    this.#metrics = this.#store.counted;
-    this.#attempts = new AttemptCounts(this.#metrics.attempts);
     this.#labelSets = new LabelSets(limits);
-    this.#loopLag = this.#metrics.loopLag?.series(NO_LABELS);
+    this.#loopLag = this.#store.series(METRICS.loopLag, {});
     registerLiveMetrics(this.#store, options);
     this.declareSeries();
   }
@@ -70,20 +70,25 @@ export class MetricsSink implements Sink {
   /** Creates at 0 each counter that alerts depend on, so that `increase()` sees its first step. */
   declareSeries(): void {
     const { budgets, upstreams } = this.#options.settings();
-    const { stalls, hedgesSkipped, upstreamRequests, upstreamUnanswered } = this.#metrics;
+    const declare = (counter: MetricDefinition, labels: Labels): void =>
+      this.#store.count(counter, labels, 0);
     for (const budget of [...budgets, DEFAULT_BUDGET]) {
-      for (const kind of STALL_KINDS) stalls?.add(0, NO_LABELS, budget.name, kind);
-      for (const reason of HEDGE_SKIP_REASONS) hedgesSkipped?.add(0, NO_LABELS, budget.name, reason);
+      for (const kind of STALL_KINDS) declare(METRICS.stalls, { budget: budget.name, kind });
+      for (const reason of HEDGE_SKIP_REASONS)
+        declare(METRICS.hedgesSkipped, { budget: budget.name, reason });
       for (const objective of budget.objectives) {
         for (const result of ['within', 'over'] as const) this.#countSample(budget, objective, result, 0);
       }
     }
-    for (const { name, furtherUrls } of upstreams) {
-      for (const outcome of OUTCOMES) upstreamRequests?.add(0, NO_LABELS, name, outcome);
-      upstreamUnanswered?.add(0, NO_LABELS, name);
-      if (furtherUrls.length === 0) this.#attempts.declare(name, '');
+    const attempts = this.#options
+      .replicas()
+      .flatMap(({ upstream, replica }) => possibleAttempts(upstream, replica));
+    for (const { name: upstream, furtherUrls } of upstreams) {
+      for (const outcome of OUTCOMES) declare(METRICS.upstreamRequests, { upstream, outcome });
+      declare(METRICS.upstreamUnanswered, { upstream });
+      if (furtherUrls.length === 0) attempts.push(...possibleAttempts(upstream, ''));
     }
-    for (const { upstream, replica } of this.#options.replicas()) this.#attempts.declare(upstream, replica);
+    for (const attempt of attempts) declare(METRICS.attempts, attempt);
   }
 
   collect(): AsyncIterable<MetricFamily> {
@@ -101,7 +106,8 @@ export class MetricsSink implements Sink {
 
   onFirstToken(request: WatchedRequest, firstTokenMs: number): void {
     const labels = this.#labelSets.forCall(request, request.budget.name, true);
-    this.#streaming.set(request, { labels, gaps: this.#metrics.gap?.series(labels) });
+    this.#noteProvider(labels, request);
+    this.#streaming.set(request, { labels, gaps: this.#store.series(METRICS.gap, labels) });
     this.#observe('firstToken', labels, firstTokenMs, this.#traceOf(request));
     // Under `hedge` the objective also judges when the app got the token, which only the record tells.
     if (request.budget.hedge === undefined) this.#judge('firstToken', request.budget, firstTokenMs);
@@ -112,16 +118,13 @@ export class MetricsSink implements Sink {
   }
 
   onStall({ budget, kind }: StallRecord, request: WatchedRequest): void {
-    this.#metrics.stalls?.add(1, NO_LABELS, budget, kind);
-    this.#metrics.modelStalls?.add(
-      1,
-      this.#labelSets.forCall(request, budget, request.api !== 'other'),
-      kind,
-    );
+    const labels = this.#labelSets.forCall(request, budget, request.api !== 'other');
+    this.#store.count(METRICS.stalls, { budget, kind });
+    this.#store.count(METRICS.modelStalls, { ...labels, kind });
   }
 
   onHedgeSkipped({ budget }: WatchedRequest, reason: HedgeSkipReason): void {
-    this.#metrics.hedgesSkipped?.add(1, NO_LABELS, budget.name, reason);
+    this.#store.count(METRICS.hedgesSkipped, { budget: budget.name, reason });
   }
 
   onRecord(record: RequestRecord, request: WatchedRequest): void {
@@ -130,20 +133,20 @@ export class MetricsSink implements Sink {
     const labels =
       this.#streaming.get(request)?.labels ?? this.#labelSets.forCall(record, record.budget, proven);
     const hadToken = this.#streaming.delete(request);
-    this.#metrics.requests?.add(1, labels, outcome);
+    this.#store.count(METRICS.requests, { ...labels, outcome });
     if (record.api === 'other') return;
     if (upstream !== null) {
-      this.#metrics.upstreamRequests?.add(1, NO_LABELS, upstream, outcome);
-      if (isUnanswered(record)) this.#metrics.upstreamUnanswered?.add(1, NO_LABELS, upstream);
-      this.#attempts.count(upstream, record);
+      this.#store.count(METRICS.upstreamRequests, { upstream, outcome });
+      if (isUnanswered(record)) this.#store.count(METRICS.upstreamUnanswered, { upstream });
+      for (const attempt of attemptsOf(upstream, record)) this.#store.count(METRICS.attempts, attempt);
     }
     if (record.timed !== false) this.#observeTimes(record, labels, request, hadToken);
     for (const [type, field] of TOKEN_FIELDS) {
       const count = record[field];
       if (count === null) continue;
-      this.#metrics.tokens?.add(count, labels, type, record.tokenSource ?? 'reported');
+      this.#store.count(METRICS.tokens, { ...labels, type, source: record.tokenSource ?? 'reported' }, count);
       if (field === 'inputTokens' || field === 'outputTokens')
-        this.#metrics[field]?.series(labels).observe(count);
+        this.#store.series(METRICS[field], labels)?.observe(count);
     }
   }
 
@@ -156,7 +159,9 @@ export class MetricsSink implements Sink {
   }
 
   onStage({ stage, app, totalMs }: StageRecord, budget: Budget): void {
-    this.#metrics.stage?.series(this.#labelSets.forStage(stage, app, budget.name)).observe(totalMs / 1000);
+    this.#store
+      .series(METRICS.stage, this.#labelSets.forStage(stage, app, budget.name))
+      ?.observe(totalMs / 1000);
     this.#judge('total', budget, totalMs);
   }
 
@@ -164,6 +169,7 @@ export class MetricsSink implements Sink {
     const { flushMs, lastTokenMs, tokensPerSecond } = record;
     const { budget } = request;
     const trace = this.#traceOf(request);
+    this.#noteProvider(labels, request);
     for (const measure of hadToken ? AT_END : WITHOUT_A_TOKEN) {
       this.#observe(measure, labels, sampleOf(record, measure, figureLimit(budget, measure)), trace);
     }
@@ -174,15 +180,15 @@ export class MetricsSink implements Sink {
       this.#countSample(budget, objective, standingOf(record, objective));
     }
     if (tokensPerSecond && sampleOf(record, 'total', figureLimit(budget, 'total')) !== null) {
-      this.#metrics.timePerToken?.series(labels).observe(1 / tokensPerSecond, trace);
+      this.#store.series(METRICS.timePerToken, labels)?.observe(1 / tokensPerSecond, trace);
     }
     if (flushMs !== null && lastTokenMs !== null) {
-      this.#metrics.flushDelay?.series(labels).observe((flushMs - lastTokenMs) / 1000, trace);
+      this.#store.series(METRICS.flushDelay, labels)?.observe((flushMs - lastTokenMs) / 1000, trace);
     }
   }
 
   #observe(measure: Measure, labels: Labels, sampleMs: number | null, trace: SampleTrace | null): void {
-    if (sampleMs !== null) this.#metrics[measure]?.series(labels).observe(sampleMs / 1000, trace);
+    if (sampleMs !== null) this.#store.series(METRICS[measure], labels)?.observe(sampleMs / 1000, trace);
   }
 
   /** Judges a time that was measured whole, so that no rule for failures applies. */
@@ -200,7 +206,13 @@ export class MetricsSink implements Sink {
     amount = 1,
   ): void {
     if (result === null) return;
-    this.#metrics.objectiveSamples?.add(amount, NO_LABELS, budget.name, measure, QUANTILES[quantile], result);
+    const labels = { budget: budget.name, measure, percentile: QUANTILES[quantile], result };
+    this.#store.count(METRICS.objectiveSamples, labels, amount);
+  }
+
+  #noteProvider(labels: Labels, { origin, api }: WatchedRequest): void {
+    if (this.providers.has(labels)) return;
+    this.providers.set(labels, providerOf(origin ? new URL(origin).hostname : '', api));
   }
 
   #traceOf(request: WatchedRequest): SampleTrace | null {

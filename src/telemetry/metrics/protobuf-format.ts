@@ -1,15 +1,9 @@
 // Prometheus's protobuf format, the only one that carries native histograms.
 // The field numbers are those of io.prometheus.client's metrics.proto.
 import { ProtobufWriter } from '../protobuf.ts';
-import {
-  EXPONENTIAL_SCALE,
-  type Exemplar,
-  type ExponentialCounts,
-  type HistogramPoint,
-  type Labels,
-  type MetricFamily,
-  ZERO_THRESHOLD,
-} from './families.ts';
+import { EXPONENTIAL_SCALE, type ExponentialBuckets, ZERO_THRESHOLD } from './exponential-buckets.ts';
+import type { MetricFamily } from './families.ts';
+import type { Exemplar, HistogramSeries, Labels } from './histogram.ts';
 
 const FAMILY = { name: 1, help: 2, type: 3, metric: 4 } as const;
 const FAMILY_TYPES = { counter: 0, gauge: 1, histogram: 4 } as const;
@@ -44,9 +38,16 @@ export async function* protobufPieces(
     writer.string(FAMILY.help, family.help);
     writer.unsigned(FAMILY.type, FAMILY_TYPES[family.type]);
     let isEmpty = true;
-    for (const writePoint of pointWriters(writer, family, nowEpochMs - EXEMPLAR_AGE_MS)) {
+    const bounds = family.type === 'histogram' ? family.bounds : [];
+    for (const point of family.points) {
       isEmpty = false;
-      writer.message(FAMILY.metric, writePoint);
+      writer.message(FAMILY.metric, () => {
+        writeLabels(writer, point.labels);
+        writer.message(METRIC[family.type], () => {
+          if ('value' in point) writer.double(1, point.value);
+          else writeHistogram(writer, point, bounds, nowEpochMs - EXEMPLAR_AGE_MS);
+        });
+      });
       if (writer.length < PIECE_BYTES) continue;
       parts.push(writer.take());
       yield new Uint8Array(0);
@@ -56,28 +57,6 @@ export async function* protobufPieces(
     writer.varint(parts.reduce((size, part) => size + part.length, 0));
     yield Buffer.concat([writer.take(), ...parts.splice(0, 1)]);
     yield* parts;
-  }
-}
-
-function* pointWriters(
-  writer: ProtobufWriter,
-  family: MetricFamily,
-  sinceEpochMs: number,
-): Generator<() => void> {
-  if (family.type === 'histogram') {
-    for (const point of family.points) {
-      yield () => {
-        writeLabels(writer, point.labels);
-        writer.message(METRIC.histogram, () => writeHistogram(writer, point, family.bounds, sinceEpochMs));
-      };
-    }
-    return;
-  }
-  for (const point of family.points) {
-    yield () => {
-      writeLabels(writer, point.labels);
-      writer.message(METRIC[family.type], () => writer.double(1, point.value));
-    };
   }
 }
 
@@ -98,7 +77,7 @@ function writeLabels(writer: ProtobufWriter, labels: Labels): void {
  */
 function writeHistogram(
   writer: ProtobufWriter,
-  point: HistogramPoint,
+  point: HistogramSeries,
   bounds: readonly number[],
   sinceEpochMs: number,
 ): void {
@@ -127,7 +106,7 @@ function writeHistogram(
 /** Each run of filled buckets is a span, placed by its distance from the one before. A count is given as its change. */
 function writeNativeBuckets(
   writer: ProtobufWriter,
-  { zeroCount, firstIndex, counts }: ExponentialCounts,
+  { zeroCount, firstIndex, counts }: ExponentialBuckets,
 ): void {
   writer.signed(HISTOGRAM.schema, EXPONENTIAL_SCALE);
   writer.double(HISTOGRAM.zeroThreshold, ZERO_THRESHOLD);

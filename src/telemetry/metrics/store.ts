@@ -1,10 +1,9 @@
 // Holds every metric that the config does not omit, and hands them all to whichever format asks.
-import { Counter, Gauge, Registry } from 'prom-client';
+import { Counter, Gauge } from 'prom-client';
 import { matchesGlob } from '../../core/budget.ts';
 import { METRICS, type MetricDefinition, PROCESS_METRICS } from '../../core/metrics.ts';
-import { LabelledCounter } from './counter.ts';
-import type { Labels, MetricFamily } from './families.ts';
-import { Histogram } from './histogram.ts';
+import type { MetricFamily } from './families.ts';
+import { HistogramSeries, type Labels } from './histogram.ts';
 
 export type LabelledValue = readonly [Labels, number];
 
@@ -14,83 +13,54 @@ export function unmatchedGlobs(omit: readonly string[]): string[] {
   return omit.filter((glob) => !names.some((name) => matchesGlob(glob, name)));
 }
 
-const COUNTERS = [
-  'stalls',
-  'modelStalls',
-  'requests',
-  'upstreamRequests',
-  'upstreamUnanswered',
-  'attempts',
-  'hedgesSkipped',
-  'objectiveSamples',
-  'tokens',
-] as const;
-const HISTOGRAMS = [
-  'firstToken',
-  'total',
-  'timePerToken',
-  'gap',
-  'maxGap',
-  'firstContent',
-  'flushDelay',
-  'queue',
-  'task',
-  'stage',
-  'inputTokens',
-  'outputTokens',
-  'loopLag',
-] as const;
-
-/** What is counted as traffic passes. An omitted metric is null, so that it costs neither time nor memory. */
-export type CountedMetrics = Record<(typeof COUNTERS)[number], LabelledCounter | null> &
-  Record<(typeof HISTOGRAMS)[number], Histogram | null>;
-
+/** An omitted metric is in neither map, so it costs no time or memory. The caller bounds the label sets. */
 export class MetricStore {
-  readonly counted: CountedMetrics;
+  readonly #scalars = new Map<MetricDefinition, Counter | Gauge>();
+  readonly #histograms = new Map<Required<MetricDefinition>, Map<Labels, HistogramSeries>>();
   readonly #omit: readonly string[];
-  readonly #live = new Registry();
+  readonly #withExponential: boolean;
 
   constructor(omit: readonly string[], withExponential: boolean) {
     this.#omit = omit;
-    this.counted = {
-      ...this.#unlessOmitted(COUNTERS, (key) => new LabelledCounter(METRICS[key])),
-      ...this.#unlessOmitted(HISTOGRAMS, (key) => new Histogram(METRICS[key], withExponential)),
-    };
+    this.#withExponential = withExponential;
+    for (const definition of Object.values(METRICS)) this.#define(definition);
   }
 
-  /** A metric whose values are asked for at each collection. */
+  count(counter: MetricDefinition, labels: Labels, amount = 1): void {
+    this.#scalars.get(counter)?.inc(labels, amount);
+  }
+
+  series(histogram: Required<MetricDefinition>, labels: Labels): HistogramSeries | undefined {
+    const all = this.#histograms.get(histogram);
+    if (all?.has(labels) === false)
+      all.set(labels, new HistogramSeries(labels, histogram.buckets, this.#withExponential));
+    return all?.get(labels);
+  }
+
+  /** Has a counter or a gauge ask for its values at each collection. */
   live(definition: MetricDefinition, read: () => LabelledValue[]): void {
-    if (this.#omits(definition)) return;
-    const { name, help, labels, type } = definition;
-    const metric = new (type === 'counter' ? Counter : Gauge)({
-      name,
-      help,
-      labelNames: labels,
-      registers: [this.#live],
-      collect: (): void => {
-        metric.reset();
-        for (const [pointLabels, value] of read()) metric.inc(pointLabels, value);
-      },
+    this.#define(definition, () => {
+      this.#scalars.get(definition)?.reset();
+      for (const [labels, value] of read()) this.count(definition, labels, value);
     });
   }
 
   async *collect(): AsyncGenerator<MetricFamily> {
-    for (const { name, help, type, values } of await this.#live.getMetricsAsJSON()) {
-      yield { name, help, type: String(type) === 'counter' ? 'counter' : 'gauge', points: values };
+    for (const [{ name, help, type }, metric] of this.#scalars) {
+      yield { name, help, type: type === 'gauge' ? type : 'counter', points: (await metric.get()).values };
     }
-    for (const metric of Object.values(this.counted)) if (metric !== null) yield metric.collect();
+    for (const [{ name, help, buckets }, series] of this.#histograms) {
+      yield { name, help, type: 'histogram', bounds: buckets, points: series.values() };
+    }
   }
 
-  #omits({ name }: MetricDefinition): boolean {
-    return this.#omit.some((glob) => matchesGlob(glob, name));
-  }
-
-  #unlessOmitted<Key extends keyof typeof METRICS, Metric>(
-    keys: readonly Key[],
-    make: (key: Key) => Metric,
-  ): Record<Key, Metric | null> {
-    return Object.fromEntries(
-      keys.map((key) => [key, this.#omits(METRICS[key]) ? null : make(key)]),
-    ) as Record<Key, Metric | null>;
+  #define(definition: MetricDefinition, collect = (): void => {}): void {
+    const { name, help, type, labels } = definition;
+    if (this.#omit.some((glob) => matchesGlob(glob, name))) return;
+    const config = { name, help, labelNames: labels, registers: [], collect };
+    if (isHistogram(definition)) this.#histograms.set(definition, new Map());
+    else this.#scalars.set(definition, type === 'gauge' ? new Gauge(config) : new Counter(config));
   }
 }
+
+const isHistogram = (metric: MetricDefinition): metric is Required<MetricDefinition> => 'buckets' in metric;

@@ -1,5 +1,6 @@
 // Prometheus's text format and OpenMetrics, written a piece at a time.
-import type { Labels, MetricFamily } from './families.ts';
+import type { MetricFamily } from './families.ts';
+import type { Labels } from './histogram.ts';
 
 /** Well under a millisecond of work. */
 const PIECE_CHARACTERS = 64 * 1024;
@@ -38,7 +39,9 @@ function* familyTexts(family: MetricFamily, openMetrics: boolean): Generator<str
     for (let index = 0; index < counts.length; index++) {
       count += counts[index] ?? 0;
       const exemplar = openMetrics ? exemplars[index] : undefined;
-      const end = exemplar ? ` # {trace_id="${exemplar.traceId}"} ${exemplar.value}\n` : '\n';
+      const end = exemplar
+        ? ` # {trace_id="${exemplar.traceId}"} ${exemplar.value} ${(exemplar.atEpochMs / 1000).toFixed(3)}\n`
+        : '\n';
       text += start + boundTexts[index] + count + end;
     }
     yield `${text}${name}_sum${braced(pairs)} ${sum}\n${name}_count${braced(pairs)} ${count}\n`;

@@ -1,0 +1,79 @@
+// Hands our metrics to the SDK, which leaves it to a producer to make deltas.
+import type { metrics } from '@opentelemetry/sdk-node';
+import type { Clock } from '../../core/clock.ts';
+import type { Losses } from '../../core/sink.ts';
+import { ownTurn } from '../../core/turns.ts';
+import { VERSION } from '../../core/version.ts';
+import { otlpResource } from '../otlp/resource.ts';
+import type { MetricFamily } from './families.ts';
+import type { Labels } from './histogram.ts';
+import { copyPoint, EMPTY_POINT, emptyMetric, type PointCopy, pointBetween } from './otlp-points.ts';
+
+export interface ProducerOptions {
+  collect(): AsyncIterable<MetricFamily>;
+  providerOf(labels: Labels): string | undefined;
+  clock: Clock;
+  losses: Losses;
+  /** Counters and histograms hold what was added since the last push, and not their totals. */
+  delta: boolean;
+  /** Histograms have the fixed bounds of the text format, for a backend that takes no exponential ones. */
+  classic: boolean;
+}
+
+export class OtlpProducer implements metrics.MetricProducer {
+  readonly #options: ProducerOptions;
+  readonly #atStart: PointCopy;
+  /** For deltas: what the collector has taken of each series. What it refuses goes out with the next push. */
+  readonly #taken = new Map<string, PointCopy>();
+  /** The points of the latest push that no export has ended for, each with what to do once it is taken. */
+  readonly #unsent = new Map<object, () => void>();
+
+  constructor(options: ProducerOptions) {
+    this.#options = options;
+    this.#atStart = { ...EMPTY_POINT, atEpochMs: options.clock.epochMs() };
+  }
+
+  async collect(): Promise<metrics.CollectionResult> {
+    const { collect, losses } = this.#options;
+    if (this.#unsent.size > 0) losses.dropped('metrics', this.#unsent.size, 'a push ran out of time');
+    this.#unsent.clear();
+    const data: metrics.MetricData[] = [];
+    for await (const family of collect()) {
+      await ownTurn();
+      data.push(this.#metricOf(family));
+    }
+    const scope = { name: 'tailspan', version: VERSION };
+    const scopeMetrics = [{ scope, metrics: data.filter(({ dataPoints }) => dataPoints.length > 0) }];
+    return { resourceMetrics: { resource: otlpResource(), scopeMetrics }, errors: [] };
+  }
+
+  onExported(points: readonly object[], taken: boolean): void {
+    for (const point of points) {
+      if (taken) this.#unsent.get(point)?.();
+      this.#unsent.delete(point);
+    }
+  }
+
+  #metricOf(family: MetricFamily): metrics.MetricData {
+    const { classic, clock, providerOf } = this.#options;
+    const delta = this.#options.delta && family.type !== 'gauge';
+    const metric = emptyMetric(family, classic, delta);
+    const dataPoints: metrics.DataPoint<unknown>[] = metric.dataPoints;
+    for (const point of family.points) {
+      const key = `${family.name}\n${Object.values(point.labels).join('\n')}`;
+      const from = this.#taken.get(key) ?? this.#atStart;
+      const to = copyPoint(point, classic, clock.epochMs());
+      const onTaken = (): void => void (delta && this.#taken.set(key, to));
+      if (from !== this.#atStart && from.count === to.count && from.sum === to.sum) {
+        onTaken();
+        continue;
+      }
+      const provider = family.name.startsWith('gen_ai_') ? providerOf(point.labels) : undefined;
+      const labels = { ...point.labels, 'gen_ai.provider.name': provider ?? '' };
+      const dataPoint = pointBetween(labels, from, to, family, classic);
+      dataPoints.push(dataPoint);
+      this.#unsent.set(dataPoint, onTaken);
+    }
+    return metric;
+  }
+}
