@@ -160,6 +160,19 @@ groups:
           summary: Proxy {{ $labels.instance }} has not answered a scrape for 2m
           dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
           runbook: docs/alerts.md#tailspanproxydown
+      - alert: TailspanProxySilent
+        expr: |-
+          (0 < last_over_time(tailspan_last_push_time_seconds[1h]) < time() - 180)
+          # A restarted proxy is a new instance, so the alert ends once as many have started as fell silent.
+          unless on (job) count by (job) (0 < last_over_time(tailspan_last_push_time_seconds[1h]) < time() - 180) <= count by (job) (
+            last_over_time(process_start_time_seconds[1h]) > on (job) group_left () min by (job) (0 < last_over_time(tailspan_last_push_time_seconds[1h]) < time() - 180))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Proxy {{ $labels.instance }} has pushed no metrics for 5m, and did not exit in order
+          dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
+          runbook: docs/alerts.md#tailspanproxysilent
       - alert: TailspanProxiesGone
         expr: |-
           count by (job) (last_over_time(tailspan_stalled_streams{kind="gap"}[1h]))

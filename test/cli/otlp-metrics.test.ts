@@ -50,6 +50,7 @@ test('totals are pushed with one start time, histograms as exponential ones, and
   for (const count of [1, 2]) {
     await send(proxy.url).done;
     await until(() => pointsOf(TOTAL).at(-1)?.count === count);
+    await until(() => pointsOf(METRICS.requests).at(-1)?.asDouble === count);
   }
   expect(pointsOf(TOTAL).at(-1)).toMatchObject({
     kind: 'exponentialHistogram',
@@ -159,6 +160,16 @@ test('metrics go over gRPC if the protocol says so', async () => {
     ['/opentelemetry.proto.collector.metrics.v1.MetricsService/Export', expect.stringContaining(TOTAL.name)],
   ]);
   expect(proxy.stderr).not.toContain('dropping');
+});
+
+test('a header that gRPC refuses stops the pushes and not the proxy, and is not shown', async () => {
+  const { proxy } = await startPushing({
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc',
+    OTEL_EXPORTER_OTLP_HEADERS: 'key=secret%C3%A9',
+  });
+  expect((await send(proxy.url).done).status).toBe(200);
+  expect(proxy.stderr).toContain('No metrics are pushed');
+  expect(proxy.stderr).not.toContain('secret');
 });
 
 test('an endpoint alone pushes no metrics', async () => {

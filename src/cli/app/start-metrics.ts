@@ -22,5 +22,13 @@ export async function startMetrics(
   const metrics = new MetricsSink({ ...options, pushed: target !== null });
   if (target === null) return { metrics, pusher: null, metricsTo: null };
   const { pushMetrics } = await import('../../telemetry/metrics/otlp-push.ts');
-  return { metrics, pusher: pushMetrics(metrics, target, options, warn), metricsTo: target.origin };
+  try {
+    return { metrics, pusher: pushMetrics(metrics, target, options, warn), metricsTo: target.origin };
+  } catch {
+    // The exporter's own message can quote a header's value.
+    warn(
+      'The OTLP exporter refuses its settings: check the headers in OTEL_EXPORTER_OTLP_*. No metrics are pushed.',
+    );
+    return { metrics, pusher: null, metricsTo: null };
+  }
 }

@@ -22,7 +22,8 @@ export interface ProducerOptions {
 
 export class OtlpProducer implements metrics.MetricProducer {
   readonly #options: ProducerOptions;
-  readonly #atStart: PointCopy;
+  /** Where a new series begins: at the start for totals, and at the push before for deltas. */
+  #beginning: PointCopy;
   /** For deltas: what the collector has taken of each series. What it refuses goes out with the next push. */
   readonly #taken = new Map<string, PointCopy>();
   /** The points of the latest push that no export has ended for, each with what to do once it is taken. */
@@ -30,11 +31,12 @@ export class OtlpProducer implements metrics.MetricProducer {
 
   constructor(options: ProducerOptions) {
     this.#options = options;
-    this.#atStart = { ...EMPTY_POINT, atEpochMs: options.clock.epochMs() };
+    this.#beginning = { ...EMPTY_POINT, atEpochMs: options.clock.epochMs() };
   }
 
   async collect(): Promise<metrics.CollectionResult> {
-    const { collect, losses } = this.#options;
+    const { collect, losses, clock, delta } = this.#options;
+    const atEpochMs = clock.epochMs();
     if (this.#unsent.size > 0) losses.dropped('metrics', this.#unsent.size, 'a push ran out of time');
     this.#unsent.clear();
     const data: metrics.MetricData[] = [];
@@ -42,6 +44,7 @@ export class OtlpProducer implements metrics.MetricProducer {
       await ownTurn();
       data.push(this.#metricOf(family));
     }
+    if (delta) this.#beginning = { ...EMPTY_POINT, atEpochMs };
     const scope = { name: 'tailspan', version: VERSION };
     const scopeMetrics = [{ scope, metrics: data.filter(({ dataPoints }) => dataPoints.length > 0) }];
     return { resourceMetrics: { resource: otlpResource(), scopeMetrics }, errors: [] };
@@ -61,10 +64,12 @@ export class OtlpProducer implements metrics.MetricProducer {
     const dataPoints: metrics.DataPoint<unknown>[] = metric.dataPoints;
     for (const point of family.points) {
       const key = `${family.name}\n${Object.values(point.labels).join('\n')}`;
-      const from = this.#taken.get(key) ?? this.#atStart;
+      const taken = this.#taken.get(key);
+      const from = taken ?? this.#beginning;
+      if (delta) this.#taken.set(key, from);
       const to = copyPoint(point, classic, clock.epochMs());
       const onTaken = (): void => void (delta && this.#taken.set(key, to));
-      if (from !== this.#atStart && from.count === to.count && from.sum === to.sum) {
+      if (taken?.count === to.count && taken.sum === to.sum) {
         onTaken();
         continue;
       }
