@@ -1,6 +1,5 @@
 import { randomInt } from 'node:crypto';
 import type { EncodedText } from '../core/encoded-text.ts';
-import { wordsOf } from '../protocols/wire/json-nesting.ts';
 
 /** Differs in each process, so a hash cannot be checked against a guessed prompt. */
 const SEED = randomInt(2 ** 32) | 0;
@@ -38,7 +37,7 @@ export class HashSum {
 
   /** Two lanes take words in turn, so that the processor works on both at once. */
   #addBytes({ bytes, start: from, end }: EncodedText, start: number): void {
-    const words = wordsOf(bytes);
+    const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     let low = start;
     let high = SEED;
     let at = from;

@@ -78,9 +78,33 @@ test('a hollow member keeps its type, and changes no other', () => {
     const { bulk, ...others } = read(text, size, readerOf(shape)).value;
     const { bulk: whole, ...expected } = parse(text);
     expect(others).toEqual(expected);
-    if (typeof whole === 'string') expect(whole.slice(0, Math.max(bulk.length, 26))).toBe(bulk);
-    else expect(bulk).toEqual(typeof whole === 'object' && whole ? new whole.constructor() : whole);
+    if (typeof whole === 'string') expect(bulk).toBe(whole.slice(0, 256));
+    else if (Array.isArray(whole)) expect(bulk).toEqual(whole.length > 0 ? [null] : []);
+    else expect(bulk).toEqual(typeof whole === 'object' && whole ? {} : whole);
   });
+});
+
+test('a reply is the same value whether it is small or large', () => {
+  const names = fc.constantFrom(
+    'choices',
+    'delta',
+    'logprobs',
+    'context',
+    'data',
+    'embedding',
+    'tools',
+    'other',
+  );
+  const { reply } = fc.letrec((tie) => ({
+    reply: fc.dictionary(names, tie('member'), { maxKeys: 3, noNullPrototype: true }),
+    member: fc.oneof({ maxDepth: 3 }, values, tie('reply'), fc.array(tie('reply'), { maxLength: 2 })),
+  }));
+  const property = fc.property(written(reply), sizes, (text, size) => {
+    const readWith = (parseAtOnceBytes) =>
+      read(text, size, new JsonReader({ ...REPLY_READING, parseAtOnceBytes }));
+    expect(readWith(1e9)).toEqual(readWith(0));
+  });
+  fc.assert(property, { ...RUNS, numRuns: 200 });
 });
 
 test('whatever stands between long runs of numbers, their end is found', () => {

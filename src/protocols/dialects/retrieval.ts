@@ -1,6 +1,5 @@
 // Embeddings and rerank: calls that have a model, a total and an input count, and generate no tokens.
 import { nameOf } from '../../core/text.ts';
-import { HOLLOW_LIST } from '../wire/json-shape.ts';
 import { cohereErrorBody, readCohereUsage } from './cohere.ts';
 import type { Dialect } from './dialect.ts';
 import { geminiErrorBody } from './gemini.ts';
@@ -101,9 +100,9 @@ function readResults(body: Fields, reply: ReplyTracker): boolean {
   return RESULT_MEMBERS.some((name) => name in body);
 }
 
-/** The vectors of a large reply are not kept, and are taken on trust. */
+/** Vectors are not kept, and are taken on trust. */
 function holdsResults(member: unknown): boolean {
-  return isFields(member) || member === HOLLOW_LIST || list(member).length > 0;
+  return isFields(member) || list(member).length > 0;
 }
 
 /** Vertex counts each text apart. */

@@ -64,10 +64,14 @@ export class JsonBuilder {
     return Math.max(this.#reading.bytes - this.#bytes, FEW_BYTES);
   }
 
-  /** Whether the next value will be kept. */
-  accepts(): boolean {
+  /** Whether the next value will be kept. If not, its absence is noted. */
+  admit(): boolean {
     const parent = this.#open;
     if (parent === null) return true;
+    if (parent.shape.treatment === 'hollow') {
+      parent.list?.push(null);
+      return false;
+    }
     const left = this.#reading.values - this.#values;
     const spare = parent.size < FEW_MEMBERS && (this.depth === 1 || left > -RESERVE_VALUES);
     const fits = this.depth <= MAX_DEPTH && (parent.size < MAX_OBJECT_MEMBERS || this.inList);

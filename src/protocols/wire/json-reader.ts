@@ -1,9 +1,8 @@
 import { EncodedText } from '../../core/encoded-text.ts';
 import { JsonBuilder } from './json-builder.ts';
 import { JsonScanner } from './json-scanner.ts';
-import type { JsonReading } from './json-shape.ts';
+import { hollowed, type JsonReading } from './json-shape.ts';
 
-/** A throw costs as much as ten events, so text that is plainly no object or array is not tried. */
 const CONTAINER_START = /^\s*[[{]/;
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
@@ -17,11 +16,8 @@ export interface JsonDocument {
 /** Reads JSON documents of any size from their bytes, one after another. Never throws. */
 export class JsonReader {
   readonly #reading: JsonReading;
-  /** Where the document is while it is small. Most lie in one chunk, and are not copied. */
-  #bytes = NO_BYTES;
-  #start = 0;
-  #end = 0;
-  #text: string | null = null;
+  /** The document while it is small. */
+  #small = NO_BYTES;
   /** The scanner is null once the document has proved malformed. */
   #large: { builder: JsonBuilder; scanner: JsonScanner | null } | null = null;
 
@@ -31,9 +27,7 @@ export class JsonReader {
 
   /** The document so far while it is small, else null. */
   get text(): string | null {
-    if (this.#large) return null;
-    this.#text ??= this.#bytes.toString('utf8', this.#start, this.#end);
-    return this.#text;
+    return this.#large ? null : this.#small.toString();
   }
 
   /** Whether the bytes so far are a whole document. A small one is parsed to find out. */
@@ -48,20 +42,10 @@ export class JsonReader {
   }
 
   push(bytes: Buffer, start = 0, end = bytes.length): void {
-    const held = this.#end - this.#start;
     if (start >= end) return;
-    this.#text = null;
-    if (this.#large || held + end - start > this.#reading.parseAtOnceBytes) {
+    if (this.#large || this.#small.length + end - start > this.#reading.parseAtOnceBytes)
       this.#scan(bytes, start, end);
-    } else if (held === 0) {
-      this.#hold(bytes, start, end);
-    } else {
-      const joined = Buffer.concat([
-        this.#bytes.subarray(this.#start, this.#end),
-        bytes.subarray(start, end),
-      ]);
-      this.#hold(joined, 0, joined.length);
-    }
+    else this.#small = Buffer.concat([this.#small, bytes.subarray(start, end)]);
   }
 
   /** Ends the document, and is then ready for the next. */
@@ -69,7 +53,7 @@ export class JsonReader {
     const { text } = this;
     if (text === null) return this.#takeScanned(true);
     this.discard();
-    return { value: parsed(text), trimmed: false };
+    return { value: hollowed(parsed(text), this.#reading.shape), trimmed: false };
   }
 
   /** Like `take`, for a document that was cut short: the members that came whole. */
@@ -90,15 +74,8 @@ export class JsonReader {
   }
 
   discard(): void {
-    this.#hold(NO_BYTES, 0, 0);
-    this.#text = null;
+    this.#small = NO_BYTES;
     this.#large = null;
-  }
-
-  #hold(bytes: Buffer, start: number, end: number): void {
-    this.#bytes = bytes;
-    this.#start = start;
-    this.#end = end;
   }
 
   #takeScanned(whole: boolean): JsonDocument {
@@ -119,8 +96,8 @@ export class JsonReader {
     if (!this.#large) {
       const builder = new JsonBuilder(this.#reading);
       this.#large = { builder, scanner: new JsonScanner(builder) };
-      this.#scan(this.#bytes, this.#start, this.#end);
-      this.#hold(NO_BYTES, 0, 0);
+      this.#scan(this.#small, 0, this.#small.length);
+      this.#small = NO_BYTES;
     }
     try {
       if (start < end) this.#large.scanner?.push(bytes, start, end);

@@ -1,9 +1,8 @@
 import { EncodedText, withoutCutEnd } from '../../core/encoded-text.ts';
 import { ByteCollector } from './byte-collector.ts';
 import type { JsonBuilder } from './json-builder.ts';
-import { JsonNesting, wordsOf } from './json-nesting.ts';
-import { HOLLOW_LIST } from './json-shape.ts';
-import { parseString, shortStringAt } from './json-strings.ts';
+import { JsonNesting } from './json-nesting.ts';
+import { HOLLOW_LENGTH, type Treatment } from './json-shape.ts';
 
 type Expected = 'value' | 'valueOrClose' | 'name' | 'nameOrClose' | 'colon' | 'commaOrClose' | 'nothing';
 
@@ -11,18 +10,20 @@ type Expected = 'value' | 'valueOrClose' | 'name' | 'nameOrClose' | 'colon' | 'c
 type Passage = 'name' | 'string' | 'stringStart' | 'lazyString' | 'structure' | 'dropped';
 
 const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
 const COLON = 0x3a;
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;
 const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
-const NULL = Buffer.from('null').readInt32BE();
+const STRING_PASSAGES: Partial<Record<Treatment, Passage>> = { built: 'string', hollow: 'stringStart' };
 
 const MAX_LITERAL_BYTES = 1024;
+const MAX_SHORT_BYTES = 12;
 const MAX_NAME_BYTES = 1024;
-/** A hollow string keeps enough for any name. */
-const STRING_START_BYTES = 320;
+/** Enough for a hollow string's quote and characters, though each be written as an escape. */
+const STRING_START_BYTES = 6 * (HOLLOW_LENGTH + 1);
 /** A lazy string up to this size is decoded all the same, so that ids and names are plain strings. */
 const MAX_EAGER_BYTES = 128;
 /** Of a longer `EncodedText`, only evenly spaced blocks are kept. */
@@ -54,7 +55,7 @@ export class JsonScanner {
     while (at < end) {
       const byte = bytes[at] as number;
       const expected = this.#expected;
-      if (byte <= 0x20 && isSpace(byte)) {
+      if (isSpace(byte)) {
         at++;
       } else if (byte === COLON && expected === 'colon') {
         this.#expected = 'value';
@@ -63,7 +64,7 @@ export class JsonScanner {
         this.#expected = this.#builder.inList ? 'value' : 'name';
         at++;
       } else if (byte === QUOTE && (expected === 'name' || expected === 'nameOrClose')) {
-        at = this.#readName(bytes, at, end);
+        at = this.#readString('name', bytes, at, end);
       } else if (byte === (this.#builder.inList ? CLOSE_BRACKET : CLOSE_BRACE) && mayClose(expected)) {
         this.#builder.close();
         this.#valueEnded();
@@ -101,30 +102,21 @@ export class JsonScanner {
     }
   }
 
-  #readName(bytes: Buffer, at: number, end: number): number {
-    const text = shortStringAt(bytes, at + 1, end);
-    if (text === null) return this.#pass('name', bytes, at, end);
-    this.#builder.name(text);
-    const after = at + text.length + 2;
-    const hasColon = after < end && bytes[after] === COLON;
-    this.#expected = hasColon ? 'value' : 'colon';
-    return hasColon ? after + 1 : after;
-  }
-
   #readValue(byte: number, bytes: Buffer, at: number, end: number): number {
     const builder = this.#builder;
-    if (!builder.accepts()) {
+    if (!builder.admit()) {
       // A container that refuses one member would refuse the rest.
       builder.close();
       this.#nesting.depth = 1;
       return this.#pass('dropped', bytes, at, end);
     }
-    if (byte === QUOTE) return this.#readString(bytes, at, end);
-    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return this.#readLiteral(bytes, at, end);
     const { treatment } = builder.shape;
+    if (byte === QUOTE && treatment === 'encoded') return this.#pass('lazyString', bytes, at, end);
+    if (byte === QUOTE) return this.#readString(STRING_PASSAGES[treatment] ?? 'lazyString', bytes, at, end);
+    if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET) return this.#readLiteral(bytes, at, end);
     if (treatment === 'encoded') return this.#pass('structure', bytes, at, end);
-    if (treatment === 'hollow') {
-      builder.add(byte === OPEN_BRACE ? {} : HOLLOW_LIST);
+    if (treatment === 'hollow' && byte === OPEN_BRACE) {
+      builder.add({});
       return this.#pass('dropped', bytes, at, end);
     }
     builder.open(byte === OPEN_BRACKET);
@@ -132,29 +124,21 @@ export class JsonScanner {
     return at + 1;
   }
 
-  #readString(bytes: Buffer, at: number, end: number): number {
-    const { treatment } = this.#builder.shape;
-    const text = treatment === 'encoded' ? null : shortStringAt(bytes, at + 1, end);
-    if (text !== null) {
-      this.#builder.add(text);
-      this.#valueEnded();
-      return at + text.length + 2;
-    }
-    const passage = treatment === 'built' ? 'string' : treatment === 'hollow' ? 'stringStart' : 'lazyString';
-    return this.#pass(passage, bytes, at, end);
+  #readString(passage: Passage, bytes: Buffer, at: number, end: number): number {
+    const text = shortStringAt(bytes, at + 1, end);
+    if (text === null) return this.#pass(passage, bytes, at, end);
+    if (passage === 'name') this.#builder.name(text);
+    else this.#builder.addString(text);
+    this.#ended(passage);
+    return at + text.length + 2;
   }
 
   #readLiteral(bytes: Buffer, start: number, end: number): number {
-    if (this.#literal === '' && start + 4 < end && wordsOf(bytes).getInt32(start) === NULL) {
-      this.#builder.add(null);
-      this.#valueEnded();
-      return start + 4;
-    }
     let at = start;
     while (at < end && isInLiteral(bytes[at] as number)) at++;
     if (this.#literal.length + at - start > MAX_LITERAL_BYTES)
       throw new SyntaxError('overlong literal in JSON');
-    const literal = this.#literal + shortText(bytes, start, at);
+    const literal = this.#literal + bytes.toString('latin1', start, at);
     this.#literal = at === end ? literal : '';
     if (at === end) return end;
     this.#builder.add(JSON.parse(literal));
@@ -200,11 +184,15 @@ export class JsonScanner {
       builder.addEncoded(new EncodedText('string', bytes, start + 1, end - 1, length - 2));
     } else if (passage !== 'dropped') {
       const kept = Math.min(end - start, this.#roomFor(passage));
-      const text = kept === length ? parseString(bytes, start, end) : parseStart(bytes, start, start + kept);
+      const text = parseString(bytes, start, start + kept, kept === length);
       if (kept < length && passage !== 'stringStart') builder.trimmed = true;
       if (passage === 'name') builder.name(text);
-      else builder.addString(text);
+      else builder.addString(passage === 'stringStart' ? text.slice(0, HOLLOW_LENGTH) : text);
     }
+    this.#ended(passage);
+  }
+
+  #ended(passage: Passage): void {
     if (passage === 'name') this.#expected = 'colon';
     else this.#valueEnded();
   }
@@ -214,18 +202,23 @@ export class JsonScanner {
   }
 }
 
-/** Decodes a string that was cut short, given with its opening quote. */
-function parseStart(bytes: Buffer, start: number, end: number): string {
-  const whole = withoutCutEnd(bytes.toString('latin1', start, end));
-  return JSON.parse(`${bytes.toString('utf8', start, start + whole.length)}"`);
+/** The string from `start` to its quote, if it is short and plain ASCII. Most are, and need no decoding. */
+function shortStringAt(bytes: Buffer, start: number, end: number): string | null {
+  let text = '';
+  for (let at = start; at < end && text.length <= MAX_SHORT_BYTES; at++) {
+    const byte = bytes[at] as number;
+    if (byte === QUOTE) return text;
+    if (byte < 0x20 || byte > 0x7e || byte === BACKSLASH) break;
+    text += String.fromCharCode(byte);
+  }
+  return null;
 }
 
-/** For a few bytes this is quicker than a call into Node. */
-function shortText(bytes: Buffer, start: number, end: number): string {
-  if (end - start > 8) return bytes.toString('latin1', start, end);
-  let text = '';
-  for (let at = start; at < end; at++) text += String.fromCharCode(bytes[at] as number);
-  return text;
+/** Decodes a string, given with its opening quote. It has its closing one unless it was cut short. */
+function parseString(bytes: Buffer, start: number, end: number, isWhole: boolean): string {
+  if (isWhole) return JSON.parse(bytes.toString('utf8', start, end));
+  const intact = withoutCutEnd(bytes.toString('latin1', start, end));
+  return JSON.parse(`${bytes.toString('utf8', start, start + intact.length)}"`);
 }
 
 function mayClose(expected: Expected): boolean {

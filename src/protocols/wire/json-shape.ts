@@ -4,7 +4,7 @@
  * - `lazy`: likewise, but a long string stays an `EncodedText`.
  * - `batched`: a lazy list, whose finished items can be taken out while the rest is still to come.
  * - `encoded`: an object, a list or a string of any length stays an `EncodedText`.
- * - `hollow`: an object or a list is empty, and a string has only its start.
+ * - `hollow`: an object is empty, a list has one null for all its items, and a string has only its start.
  */
 export type Treatment = 'built' | 'lazy' | 'batched' | 'encoded' | 'hollow';
 
@@ -31,8 +31,21 @@ export const LAZY = new JsonShape('lazy');
 export const ENCODED = new JsonShape('encoded');
 export const HOLLOW = new JsonShape('hollow');
 
-/** What stands for a hollow list, so that it can be told from one that is known to be empty. */
-export const HOLLOW_LIST: readonly unknown[] = [];
+/** The characters that a hollow string keeps: enough for any name. */
+export const HOLLOW_LENGTH = 256;
+
+/** Empties the hollow parts of a value from `JSON.parse`, in place, so that it is what a scan would have built. */
+export function hollowed(value: unknown, shape: JsonShape): unknown {
+  const isHollow = shape.treatment === 'hollow';
+  if (typeof value === 'string') return isHollow ? value.slice(0, HOLLOW_LENGTH) : value;
+  if (typeof value !== 'object' || value === null || shape === BUILT) return value;
+  if (Array.isArray(value))
+    return isHollow ? value.slice(0, 1).fill(null) : value.map((item) => hollowed(item, shape));
+  if (isHollow) return {};
+  const members = value as Record<string, unknown>;
+  for (const name in members) members[name] = hollowed(members[name], shape.member(name));
+  return members;
+}
 
 /** How one kind of document is read. What passes a budget is still scanned, so later members are found. */
 export interface JsonReading {
@@ -41,6 +54,6 @@ export interface JsonReading {
   values: number;
   /** Bytes of text that may be held at once. */
   bytes: number;
-  /** Up to this size a document goes to `JSON.parse` whatever its shape, since that is then the fastest way. */
+  /** Up to this size a document goes to `JSON.parse`, and gives the same value. 0 where texts stay encoded. */
   parseAtOnceBytes: number;
 }

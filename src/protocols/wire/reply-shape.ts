@@ -1,4 +1,5 @@
-// The parts of replies that are large and tell us nothing. In a document of any size they may come hollow.
+// The parts of replies that can be huge and tell us nothing, so that they do not use up the budget of those that do.
+// They come hollow in every event, however small: a dialect that needs one must take it off this list.
 import { BUILT, HOLLOW, type JsonReading, JsonShape } from './json-shape.ts';
 
 const having = (members: Record<string, JsonShape>): JsonShape => new JsonShape('built', members, BUILT);

@@ -10,7 +10,6 @@ const IGNORED_LINE = /^(?::|(?:id|retry|event|data)(?::|$))/;
 const ERROR_FIELD = 'error:';
 const LF = 0x0a;
 const CR = 0x0d;
-const DATA = Buffer.from('data:');
 const BYTE_ORDER_MARK = '\xef\xbb\xbf';
 const DONE = /^\s*\[DONE\]\s*$/;
 
@@ -47,8 +46,8 @@ export class SseFramer implements Framer {
   push(chunk: Buffer): void {
     if (chunk.length === 0) return;
     let at = this.#endedInCr === 'no' ? 0 : this.#resumeAfterCr(chunk);
-    let lf = find(LF, chunk, at);
-    let cr = find(CR, chunk, at);
+    let lf = chunk.indexOf(LF, at);
+    let cr = chunk.indexOf(CR, at);
     while (lf >= 0 || cr >= 0) {
       const end = cr < 0 || (lf >= 0 && lf < cr) ? lf : cr;
       if (end > at) this.#extendLine(chunk, at, end);
@@ -62,8 +61,8 @@ export class SseFramer implements Framer {
         if (this.#usesCrlf) return;
       }
       this.#endLine();
-      if (lf >= 0 && lf < at) lf = find(LF, chunk, at);
-      if (cr >= 0 && cr < at) cr = find(CR, chunk, at);
+      if (lf >= 0 && lf < at) lf = chunk.indexOf(LF, at);
+      if (cr >= 0 && cr < at) cr = chunk.indexOf(CR, at);
     }
     if (at < chunk.length) this.#extendLine(chunk, at, chunk.length);
   }
@@ -93,8 +92,6 @@ export class SseFramer implements Framer {
 
   #extendLine(chunk: Buffer, start: number, end: number): void {
     if (this.#inData) this.#addData(chunk, start, end);
-    else if (this.#field === '' && startsWithData(chunk, start))
-      this.#startData(chunk, start + DATA.length, end);
     else if (this.#field.length < MAX_FIELD_LENGTH) this.#extendField(chunk, start, end);
   }
 
@@ -167,26 +164,13 @@ export class SseFramer implements Framer {
     this.#name = '';
     this.#dataLines = 0;
     this.#bare = null;
-    const short = text !== null && text.length < 16;
-    if (short && DONE.test(text)) {
+    if (DONE.test(text ?? '')) {
       this.#json.discard();
       this.#listener.done();
-    } else if (short && text.trim() === '') {
+    } else if (text?.trim() === '') {
       this.#json.discard();
     } else {
       this.#listener.payload(this.#json.take(), name, arrivedAt);
     }
   }
-}
-
-/** The blank line after an event is found without a call into Node. */
-function find(byte: number, chunk: Buffer, start: number): number {
-  if (start >= chunk.length) return -1;
-  return chunk[start] === byte ? start : chunk.indexOf(byte, start);
-}
-
-function startsWithData(chunk: Buffer, start: number): boolean {
-  if (start + DATA.length > chunk.length) return false;
-  for (let at = 0; at < DATA.length; at++) if (chunk[start + at] !== DATA[at]) return false;
-  return true;
 }
