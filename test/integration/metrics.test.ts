@@ -149,9 +149,9 @@ test('refused names use up no place, and labels are bounded in number and length
     await labelled({ models: 2 }, [...refused, ['real'], [`\n${'é'.repeat(5000)}`], ['one more']]),
   ).toEqual([
     ['other', '', 100],
-    ['other', '', 1],
     ['real', '', 1],
     [`\ufffd${'é'.repeat(62)}`, '', 1],
+    ['other', '', 1],
   ]);
 });
 
