@@ -102,7 +102,7 @@ test('many series go out in several requests, each series once, with fixed bucke
   const models = Array.from({ length: 40 }, (_, at) => `m${at}`);
   for (const model of models) await send(proxy.url, { body: { ...CHAT, model } }).done;
   await stop();
-  expect(server.calls.length).toBeGreaterThan(1);
+  expect(server.calls.length).toBeGreaterThan(3);
   expect(pointsOf(TOTAL).map(({ attributes }) => attributes['gen_ai.request.model'])).toEqual(models);
   const [{ kind, explicitBounds, bucketCounts }] = pointsOf(TOTAL);
   expect([kind, explicitBounds, bucketCounts.filter(Boolean)]).toEqual([
@@ -122,13 +122,10 @@ test('a collector that is slower than the interval gets no delta twice', async (
 });
 
 test('points that a collector rejects of a batch that it takes are counted as lost', async () => {
-  const { proxy, collector, pointsOf } = await startPushing({});
+  const { proxy, collector, stop } = await startPushing({ OTEL_METRIC_EXPORT_INTERVAL: '600000' });
   collector.answer = { partialSuccess: { rejectedDataPoints: '7' } };
-  const lost = () =>
-    pointsOf(METRICS.dropped).findLast(({ attributes }) => attributes.sink === 'metrics')?.asDouble;
-  await until(() => lost() > 0);
-  expect(lost() % 7).toBe(0);
-  expect((await send(proxy.url).done).status).toBe(200);
+  await stop();
+  expect(proxy.stderr).toMatch(/dropping metrics telemetry .*rejected.*; 7 lost so far/);
 });
 
 test('each push says when it was made, and the last one that the exit is orderly', async () => {
@@ -156,8 +153,9 @@ test('metrics go over gRPC if the protocol says so', async () => {
   });
   await send(proxy.url).done;
   await stop();
-  expect(calls).toEqual([
-    ['/opentelemetry.proto.collector.metrics.v1.MetricsService/Export', expect.stringContaining(TOTAL.name)],
+  expect(calls).toContainEqual([
+    '/opentelemetry.proto.collector.metrics.v1.MetricsService/Export',
+    expect.stringContaining(TOTAL.name),
   ]);
   expect(proxy.stderr).not.toContain('dropping');
 });

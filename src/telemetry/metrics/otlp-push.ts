@@ -16,7 +16,7 @@ import { OtlpProducer } from './otlp-producer.ts';
 
 const EXPORTERS = { 'http/protobuf': ProtobufExporter, 'http/json': JsonExporter, grpc: GrpcExporter };
 /** A request is encoded in one block of the event loop, so it is kept to a few milliseconds of work. */
-const BATCH_POINTS = 200;
+const BATCH_POINTS = 100;
 
 const pointsIn = ({ scopeMetrics }: metrics.ResourceMetrics): object[] =>
   scopeMetrics.flatMap((scope) => scope.metrics).flatMap<object>(({ dataPoints }) => dataPoints);
