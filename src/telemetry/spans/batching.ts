@@ -17,8 +17,8 @@ export function batcher(
     exporter,
     scheduledDelayMillis,
     maxQueueSize: setting('MAX_QUEUE_SIZE', 4096),
-    // Half of the SDK's default, because streams wait while a batch is encoded.
-    maxExportBatchSize: setting('MAX_EXPORT_BATCH_SIZE', 256),
+    // Smaller than the SDK's 512, because streams wait while a batch is encoded.
+    maxExportBatchSize: setting('MAX_EXPORT_BATCH_SIZE', 64),
     exportTimeoutMillis: setting('EXPORT_TIMEOUT', 30_000),
     selfObsMeterProvider: overflowMeter(losses),
   });

@@ -20,6 +20,8 @@ import { samplerFromEnv } from './sampling.ts';
 import { contextOf, SpanMaker, type SpanPlace } from './span-maker.ts';
 
 const EXPORTERS = { 'http/protobuf': ProtobufExporter, 'http/json': JsonExporter, grpc: GrpcExporter };
+/** A stop sends the whole queue at once, which by default is up to 64 batches. */
+const MAX_EXPORTS_AT_ONCE = 100;
 
 /** One span for each request, with a child for each stall and each of several attempts. */
 export class SpanSink implements Sink {
@@ -36,7 +38,12 @@ export class SpanSink implements Sink {
     this.origin = origin;
     const countSpans = (spans: ReadableSpan[]): number => spans.length;
     const openLane = (delayMs?: number): SpanMaker => {
-      const exporter = countLosses(new EXPORTERS[protocol](), 'spans', countSpans, losses);
+      const exporter = countLosses(
+        new EXPORTERS[protocol]({ concurrencyLimit: MAX_EXPORTS_AT_ONCE }),
+        'spans',
+        countSpans,
+        losses,
+      );
       const processor = batcher(exporter, losses, delayMs);
       this.#lanes.push({ exporter, processor });
       return new SpanMaker(processor);
