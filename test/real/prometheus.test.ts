@@ -206,7 +206,7 @@ function underPrometheus(native) {
       const found = await prometheus.api('query_exemplars', { query: interpolate(expr) });
       expect(found, expr).not.toEqual([]);
       const traceId = found[0].exemplars[0].labels.trace_id;
-      await expect.poll(() => collector.calls.some(({ body }) => body.includes(traceId))).toBe(true);
+      await expect.poll(() => collector.calls.some(({ body }) => body.includes(traceId, 'hex'))).toBe(true);
     }
   });
 
