@@ -6,12 +6,13 @@ import { UserError } from '../core/errors.ts';
 import { DEFAULT_SETTINGS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { ReportBuilder, type ReportOptions } from '../reporting/analysis/report.ts';
-import type { NameFilter } from '../reporting/analysis/selection.ts';
 import type { VerdictWindow } from '../reporting/analysis/verdicts.ts';
 import { startProgress } from '../reporting/documents/progress.ts';
-import { findLogFiles } from '../telemetry/log/log-files.ts';
+import { fileSource } from '../telemetry/log/file-source.ts';
+import type { NameFilter } from '../telemetry/log/filter.ts';
 import type { LoggedLine } from '../telemetry/log/logged-line.ts';
 import { readRange } from '../telemetry/log/read-range.ts';
+import type { LogSource } from '../telemetry/log/source.ts';
 import { notice } from './output.ts';
 import { readBaseline } from './saved-report.ts';
 import { timeRangeOf } from './time-range.ts';
@@ -88,30 +89,32 @@ export function analyse(
   );
 }
 
-/** Reads the logs under a progress bar, and says on stderr what it had to leave out. */
+/** The log of a command, which is read under a progress bar. */
+export async function openLog(paths: readonly string[]): Promise<LogSource> {
+  const source = await fileSource(paths);
+  return {
+    ...source,
+    read(filter, take) {
+      const progress = startProgress('Reading', 1);
+      return source.read(filter, take, progress.update).finally(progress.finish);
+    },
+  };
+}
+
+/** Reads the logs, and says on stderr what it had to leave out. */
 export async function readInto<Result>(
   { paths, options }: Analysis,
   add: (line: LoggedLine) => void,
   finish: (skippedLines: number) => Result,
 ): Promise<Result> {
-  const files = await findLogFiles(paths);
-  const totalBytes = files.reduce((sum, { bytes }) => sum + bytes, 0);
   const range = {
     sinceEpochMs: options.earlier?.sinceEpochMs ?? options.sinceEpochMs,
     untilEpochMs: options.untilEpochMs,
     taskIdleMs: options.taskIdleMs ?? DEFAULT_SETTINGS.tasks.idleMs,
   };
-  const progress = startProgress('Reading', totalBytes);
-  try {
-    const { skippedLines, warnings } = await readRange(files, range, add, progress.update);
-    const result = finish(skippedLines);
-    progress.finish();
-    if (files.length === 0) warnings.push(`no *.jsonl or *.jsonl.gz file in ${printable(paths.join(', '))}.`);
-    for (const warning of warnings) notice(`tailspan: ${warning}`);
-    return result;
-  } finally {
-    progress.finish();
-  }
+  const { skippedLines, warnings } = await readRange(await openLog(paths), range, add);
+  for (const warning of warnings) notice(`tailspan: ${warning}`);
+  return finish(skippedLines);
 }
 
 function windowOf(text: string): VerdictWindow {

@@ -1,12 +1,10 @@
 // `tailspan requests`: the records of a log that match, as a table, JSON lines or CSV.
 import { EXIT, UserError } from '../core/errors.ts';
 import { OUTCOMES } from '../core/record.ts';
-import { shareSampleOf } from '../core/samples.ts';
 import { printable } from '../core/text.ts';
-import { passesFilter } from '../reporting/analysis/selection.ts';
-import { findLogFiles } from '../telemetry/log/log-files.ts';
+import type { LogFilter } from '../telemetry/log/filter.ts';
 import type { LoggedRequest } from '../telemetry/log/logged-line.ts';
-import { type SelectionFlags, select } from './analyse.ts';
+import { openLog, type SelectionFlags, select } from './analyse.ts';
 import { notice, print } from './output.ts';
 import { csvFormat, jsonFormat, tableFormat } from './requests/formats.ts';
 import { listOldestFirst, listSlowest } from './requests/listing.ts';
@@ -24,12 +22,11 @@ interface RequestsFlags extends SelectionFlags {
 
 export async function requests(named: string[], flags: RequestsFlags): Promise<number> {
   if (flags.json && flags.csv) throw new UserError('--json and --csv each choose a format. Give one.');
-  const hasOutcome = outcomeTest(flags.outcome);
+  const outcomes = flags.outcome === undefined ? undefined : outcomesOf(flags.outcome);
   const slowest = flags.slowest === undefined ? null : countOf(flags.slowest);
   const { paths, options } = select(named, flags);
-  const { filter = {}, budgets, sinceEpochMs, untilEpochMs } = options;
+  const { filter, budgets, sinceEpochMs, untilEpochMs } = options;
   const format = flags.json ? jsonFormat : (flags.csv ? csvFormat : tableFormat)(budgets);
-  const files = await findLogFiles(paths);
 
   let listed = 0;
   // A reader such as `head` leaves early, and the rest of a long list need not be read.
@@ -38,10 +35,8 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
     readerLeft = true;
   });
   const query = {
-    files,
-    range: { sinceEpochMs, untilEpochMs },
-    matches: (record: LoggedRequest): boolean =>
-      passesFilter(filter, record) && hasOutcome(record) && (!flags.stalled || record.stalls.length > 0),
+    source: await openLog(paths),
+    filter: { ...filter, sinceEpochMs, untilEpochMs, outcomes, stalled: flags.stalled },
     async onBatch(records: LoggedRequest[]): Promise<boolean> {
       for (const text of format(records, listed === 0)) if (!readerLeft) await print(text);
       listed += records.length;
@@ -52,10 +47,12 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
     ? listOldestFirst(query)
     : listSlowest(query, slowest));
 
-  if (files.length === 0) warnings.push(`no *.jsonl or *.jsonl.gz file in ${paths.join(', ')}.`);
-  else if (listed === 0) warnings.push('no request matches.');
+  if (listed === 0) warnings.push('no request matches.');
   if (flags.stalled && unfinished.length > 0) {
-    const ids = unfinished.slice(-MAX_IDS_NAMED).join(', ');
+    const ids = unfinished
+      .slice(-MAX_IDS_NAMED)
+      .map(({ id }) => id)
+      .join(', ');
     const more = unfinished.length > MAX_IDS_NAMED ? ` and ${unfinished.length - MAX_IDS_NAMED} more` : '';
     warnings.push(`flagged, but still open or lost with their process, and so not listed: ${ids}${more}.`);
   }
@@ -64,17 +61,13 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
 }
 
 /** Takes one outcome, or several with commas between them. */
-function outcomeTest(text: string | undefined): (record: LoggedRequest) => boolean {
-  if (text === undefined) return () => true;
-  const known: readonly string[] = [...OUTCOMES, 'failed'];
-  const wanted = text.split(',').map((name) => name.trim().toLowerCase());
-  if (!wanted.every((name) => known.includes(name))) {
+function outcomesOf(text: string): LogFilter['outcomes'] {
+  const known = [...OUTCOMES, 'failed'] as const;
+  return text.split(',').map((name) => {
+    const outcome = known.find((candidate) => candidate === name.trim().toLowerCase());
+    if (outcome) return outcome;
     throw new UserError(`--outcome: expected one of ${known.join(', ')}, but got "${printable(text)}".`);
-  }
-  // A call that is in no share, such as a listing of models, can still have failed.
-  const hasFailed = (record: LoggedRequest): boolean =>
-    shareSampleOf({ ...record, api: null }, 'failed') === true;
-  return (record) => wanted.includes(record.outcome) || (wanted.includes('failed') && hasFailed(record));
+  });
 }
 
 function countOf(text: string): number {

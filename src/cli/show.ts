@@ -1,15 +1,11 @@
 // `tailspan show`: one request explained, or the calls of a task or trace.
 import { EXIT, UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
-import { findCalls, MAX_CALLS_FOUND } from '../telemetry/log/find-calls.ts';
-import { findLogFiles } from '../telemetry/log/log-files.ts';
-import { select } from './analyse.ts';
+import { findCalls, MAX_CALLS_FOUND } from '../telemetry/log/search.ts';
+import { openLog, select } from './analyse.ts';
 import { notice, print, printJson } from './output.ts';
 import { callsText, requestText } from './requests/request-text.ts';
 import { whyLogged } from './requests/why-logged.ts';
-
-/** A notification or the page gives a link that ends in the id. */
-const LINK = /^https?:\/\/\S*[#&]id=(\w+)/;
 
 export async function show(
   id: string,
@@ -18,7 +14,7 @@ export async function show(
 ): Promise<number> {
   if (id.trim() === '') throw new UserError('show needs the id of a request, a task or a trace.');
   const { paths, options } = select(named, flags);
-  const found = await findCalls(await findLogFiles(paths), LINK.exec(id)?.[1] ?? id);
+  const found = await findCalls(await openLog(paths), id);
   const calls = found.map((call) => ({ ...call, why: whyLogged(call.request, options.budgets) }));
   const [first, second] = calls;
   if (first === undefined) {

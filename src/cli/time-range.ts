@@ -1,7 +1,7 @@
 import { readDuration } from '../core/config/units.ts';
 import { UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
-import type { TimeRange } from '../reporting/analysis/selection.ts';
+import type { TimeRange } from '../telemetry/log/filter.ts';
 import { readIsoTime } from '../telemetry/log/iso-time.ts';
 
 const DAY_MS = 86_400_000;

@@ -1,13 +1,13 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { DEFAULT_SETTINGS } from '../../src/core/settings.ts';
-import { TROUBLED_KEPT } from '../../src/reporting/admin/history.ts';
-import { WINDOW_LINES } from '../../src/reporting/admin/latest-lines.ts';
-import { LogReader } from '../../src/reporting/admin/log-reader.ts';
-import { rangeTails } from '../../src/reporting/admin/range-tails.ts';
+import { rangeTails } from '../../src/reporting/admin/figures.ts';
+import { TROUBLED_KEPT, WINDOW_LINES } from '../../src/reporting/admin/history.ts';
+import { Workers } from '../../src/reporting/admin/workers.ts';
 import { buildReport } from '../../src/reporting/analysis/report.ts';
-import { findLogFiles } from '../../src/telemetry/log/log-files.ts';
+import { fileSource } from '../../src/telemetry/log/file-source.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { toJsonl } from '../support/log-lines.ts';
 import { ago, burst, DAY, GAP, HOUR, logOf, MINUTE, startOverLog } from '../support/logged-proxy.ts';
@@ -127,6 +127,33 @@ describe('a range', () => {
     expect((await proxy.get('requests?range=all&limit=5000')).status).toBe(400);
   });
 
+  test('has all of a long gzipped log, whose late packing does not make it the latest', async () => {
+    const old = ago(5 * HOUR);
+    const packed = Array.from({ length: 60_000 }, (_, id) => ({
+      type: 'request',
+      id,
+      at: old.at,
+      totalMs: 1,
+    }));
+    const recent = burst(3, MINUTE);
+    const proxy = await startOverLog(recent);
+    writeFileSync(join(proxy.log.dir, 'yesterday.jsonl.gz'), gzipSync(toJsonl(packed)));
+    expect((await proxy.json('tails?range=day')).window.requests).toBe(60_003);
+    expect(await proxy.ids('requests?range=day&limit=2')).toEqual([recent[2].id, recent[1].id]);
+    await historyRead(proxy);
+    expect(await proxy.ids('requests?limit=4')).toEqual([...recent.map(({ id }) => id).reverse(), '59999']);
+  }, 60_000);
+
+  test('takes `failed` as the requests command does, in memory and in the log', async () => {
+    const gaveUp = ago(2 * MINUTE, { outcome: 'client_closed', stalls: GAP });
+    const broke = ago(MINUTE, { outcome: 'upstream_error', api: 'other' });
+    const proxy = await startOverLog([ago(HOUR, { outcome: 'client_closed' }), gaveUp, broke]);
+    await historyRead(proxy);
+    for (const range of ['', 'day']) {
+      expect(await proxy.ids(`requests?outcome=failed&range=${range}`)).toEqual([broke.id, gaveUp.id]);
+    }
+  });
+
   test('is refused when the log is off', async () => {
     const reply = await (await startOverLog([], { log: null })).get('tails?range=day');
     expect([reply.status, (await reply.json()).error]).toEqual([
@@ -136,11 +163,11 @@ describe('a range', () => {
   });
 
   test('keeps its latest part when it holds too much, and says so', async () => {
-    const files = await findLogFiles([
+    const source = await fileSource([
       logOf([...burst(50, HOUR, { model: 'early' }), ...burst(30, MINUTE)]).dir,
     ]);
     const read = async (most) =>
-      (await rangeTails(files, DAY, { budgets, taskIdleMs: 0, nowEpochMs: Date.now() }, most))[0];
+      (await rangeTails(source, DAY, { budgets, taskIdleMs: 0, nowEpochMs: Date.now() }, most))[0];
     expect(await read(30)).toMatchObject({
       reading: { cutShort: true },
       models: [{ model: 'm', requests: 30 }],
@@ -150,7 +177,11 @@ describe('a range', () => {
 });
 
 test('a reading is shared, stops when all its askers leave, and only so many wait', async () => {
-  const reader = new LogReader(logOf([]).dir, { clock: fakeClock(), settings: () => DEFAULT_SETTINGS });
+  const log = logOf([]);
+  const reader = new Workers(
+    { clock: fakeClock(), settings: () => ({ ...DEFAULT_SETTINGS, log }) },
+    () => [],
+  );
   const ask = (id, left) =>
     reader.ask({ about: 'request', id }, left?.signal).catch(({ message }) => message);
   const [first, second, alone] = [new AbortController(), new AbortController(), new AbortController()];

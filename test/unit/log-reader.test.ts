@@ -20,7 +20,7 @@ function folder(files) {
 
 async function read(...paths) {
   const lines = [];
-  return { lines, ...(await readLog(await findLogFiles(paths), (line) => lines.push(line))) };
+  return { lines, ...(await readLog(await findLogFiles(paths), {}, (line) => lines.push(line))) };
 }
 const readText = (content) => read(folder({ 'a.jsonl': content }));
 

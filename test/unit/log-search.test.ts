@@ -6,12 +6,11 @@ import { listOldestFirst } from '../../src/cli/requests/listing.ts';
 import { newRequestId } from '../../src/core/ids.ts';
 import { seededRandom } from '../../src/core/random.ts';
 import { buildReport } from '../../src/reporting/analysis/report.ts';
-import { filesSince } from '../../src/telemetry/log/file-times.ts';
-import { findCalls } from '../../src/telemetry/log/find-calls.ts';
+import { fileSource } from '../../src/telemetry/log/file-source.ts';
+import { mayHold } from '../../src/telemetry/log/file-times.ts';
 import { findLogFiles } from '../../src/telemetry/log/log-files.ts';
-import { linesNewestFirst } from '../../src/telemetry/log/read-latest.ts';
 import { readRange } from '../../src/telemetry/log/read-range.ts';
-import { readLog } from '../../src/telemetry/log/reader.ts';
+import { findCalls } from '../../src/telemetry/log/search.ts';
 import { atMs, LOG_START, requestRecord, toJsonl } from '../support/log-lines.ts';
 import { tempDir } from '../support/processes.ts';
 
@@ -33,7 +32,7 @@ async function ownLog(lines, others = {}) {
   for (const [hour, part] of Object.entries(byHour))
     writeFileSync(join(dir, ownName(hour * HOUR)), toJsonl(part));
   for (const [name, content] of Object.entries(others)) writeFileSync(join(dir, name), content);
-  return findLogFiles([dir]);
+  return { ...(await fileSource([dir])), dir };
 }
 
 async function collect(read) {
@@ -53,9 +52,11 @@ const day = Array.from({ length: 600 }, (_, minute) =>
 
 describe('a range', () => {
   test('opens no file of ours that ended before it, though all are fresh copies', async () => {
-    const files = await ownLog(day);
-    const kept = await filesSince(files, LOG_START + 7.5 * HOUR);
-    expect(kept).toEqual(files.slice(7));
+    const files = await findLogFiles([(await ownLog(day)).dir]);
+    const kept = await Promise.all(
+      files.map((file) => mayHold(file, { sinceEpochMs: LOG_START + 7.5 * HOUR })),
+    );
+    expect(kept).toEqual(files.map((_, hour) => hour >= 7));
   });
 
   test('gives the same report as reading everything, and parses far less', async () => {
@@ -65,15 +66,15 @@ describe('a range', () => {
       id,
       totalMs: 900,
     }));
-    const files = await ownLog([...day, ...timings]);
-    const all = await collect((take) => readLog(files, take));
+    const log = await ownLog([...day, ...timings]);
+    const all = await collect((take) => log.read({}, take));
     for (const range of [
       hours(0, 1),
       hours(2.5, 3.4),
       hours(5, 6),
       { ...hours(9, 10), untilEpochMs: undefined },
     ]) {
-      const some = await collect((take) => readRange(files, { ...range, taskIdleMs: 3 * MINUTE }, take));
+      const some = await collect((take) => readRange(log, { ...range, taskIdleMs: 3 * MINUTE }, take));
       const options = { ...range, taskIdleMs: 3 * MINUTE };
       expect(buildReport(some, options)).toEqual(buildReport(all, options));
       expect(some.filter(({ type }) => type === 'request').length).toBeLessThan(200);
@@ -94,8 +95,8 @@ describe('a range', () => {
       'wide.jsonl': Buffer.from(`\ufeff${around(wanted('wide'))}`, 'utf16le'),
       'packed.jsonl.gz': gzipSync(around(wanted('packed'))),
     };
-    const files = await ownLog([], others);
-    const lines = await collect((take) => readLog(files, take, undefined, hours(5, 6)));
+    const log = await ownLog([], others);
+    const lines = await collect((take) => log.read(hours(5, 6), take));
     const found = lines.filter(({ at }) => at === atMs(5.5 * HOUR)).map(({ id }) => id);
     expect(found.sort()).toEqual([
       'foreign',
@@ -110,16 +111,16 @@ describe('a range', () => {
   });
 
   test('still names a broken line by its number', async () => {
-    const files = await ownLog([], {
+    const log = await ownLog([], {
       'a.jsonl': `${toJsonl(day.slice(1, 10))}{"torn\n${toJsonl([day[20]])}`,
     });
-    const { warnings } = await readLog(files, () => {}, undefined, hours(5, 6));
+    const { warnings } = await log.read(hours(5, 6), () => {});
     expect(warnings).toEqual([expect.stringContaining('a.jsonl:10.')]);
   });
 });
 
 describe('an id', () => {
-  const ids = async (files, id) => (await findCalls(files, id)).map(({ request }) => request.id);
+  const ids = async (log, id) => (await findCalls(log, id)).map(({ request }) => request.id);
 
   test("finds a request by ours, by the provider's or by a losing attempt's, with its client timing", async () => {
     const sought = call(2 * HOUR, {
@@ -135,11 +136,17 @@ describe('an id', () => {
       firstTokenMs: 1,
       totalMs: 2,
     };
-    const files = await ownLog([...day, sought, timing]);
-    for (const id of [sought.id, ` "${sought.id.toLowerCase()}", `, 'req_A/b', 'req_lost']) {
-      expect(await findCalls(files, id)).toMatchObject([{ request: { id: sought.id }, client: timing }]);
+    const log = await ownLog([...day, sought, timing]);
+    for (const id of [
+      sought.id,
+      ` "${sought.id.toLowerCase()}", `,
+      'req_A/b',
+      '< x-request-id: REQ_a/B',
+      'req_lost',
+    ]) {
+      expect(await findCalls(log, id)).toMatchObject([{ request: { id: sought.id }, client: timing }]);
     }
-    expect(await ids(files, 'req_A')).toEqual([]);
+    expect(await ids(log, 'req_A')).toEqual([]);
   });
 
   test("gives a task's calls in the order in which they began", async () => {
@@ -180,8 +187,7 @@ test('a log is read from its end with no line lost at the edge of a block', asyn
   writeFileSync(join(dir, ownName(0)), toJsonl(lines));
   expect(statSync(join(dir, ownName(0))).size).toBeGreaterThan(2.5e6);
   const ids = [];
-  for await (const batch of linesNewestFirst(await findLogFiles([dir])))
-    ids.push(...batch.map(({ id }) => id));
+  await (await fileSource([dir])).readBack({}, ({ id }) => ids.push(id) > 0);
   expect(ids).toEqual(lines.map(({ id }) => id).reverse());
 });
 
@@ -189,10 +195,7 @@ test('a list longer than memory allows comes whole and in order, in several pass
   const twins = Array.from({ length: 150 }, () => call(3 * HOUR));
   const batches = [];
   const onBatch = async (records) => batches.push(records) > 0;
-  await listOldestFirst(
-    { files: await ownLog([...day, ...twins]), range: {}, matches: () => true, onBatch },
-    50,
-  );
+  await listOldestFirst({ source: await ownLog([...day, ...twins]), filter: {}, onBatch }, 50);
   expect(batches.length).toBeGreaterThan(3);
   expect(batches.flat().map(({ at }) => at)).toEqual([...day, ...twins].map(({ at }) => at).sort());
 });

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { seededRandom } from '../../src/core/random.ts';
 import { SettledTrends } from '../../src/reporting/admin/curves.ts';
-import { bareId } from '../../src/reporting/admin/list-filter.ts';
 import { tailsOf } from '../../src/reporting/admin/tails.ts';
 import { taskStepsOf } from '../../src/reporting/admin/task-steps.ts';
 import { Ledger } from '../../src/reporting/analysis/ledger.ts';
+import { bareId } from '../../src/telemetry/log/id-match.ts';
 import { atMs, LOG_START, logNormal, requests } from '../support/log-lines.ts';
 
 const objectives = [{ measure: 'firstToken', quantile: 'p95', limitMs: 500 }];
@@ -62,6 +62,17 @@ test.each([
   ['x-tailspan-id: 01JABC', '01JABC'],
   ['http://127.0.0.1:9464/?range=day#id=01JABC', '01JABC'],
   ['00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01', '4bf92f3577b34da6a3ce929d0e0e4736'],
+  [
+    '> traceparent: 00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01',
+    '4bf92f3577b34da6a3ce929d0e0e4736',
+  ],
+  ['< x-request-id: req_1\r', 'req_1'],
+  ['< x-amzn-RequestId: a-b', 'a-b'],
+  ['> x-tailspan-task: job 7', 'job 7'],
+  ['  Provider request id: req_1', 'req_1'],
+  ['Attempt 2: gpu:80, provider request id req_1, began at 2 s', 'req_1'],
+  ['Response id: r\ntailspan id: 01K2V7Q0M5X8ZC3T9RB4WHN6EA\nTrace id: t', '01K2V7Q0M5X8ZC3T9RB4WHN6EA'],
+  ['job-01K2V7Q0M5X8ZC3T9RB4WHN6EA', 'job-01K2V7Q0M5X8ZC3T9RB4WHN6EA'],
   ['"', '"'],
 ])('the id in %s is %s', (pasted, id) => {
   expect(bareId(pasted)).toBe(id);

@@ -5,7 +5,7 @@ import { ticketFacts } from '../../core/ticket.ts';
 import type { Why } from '../../core/why/explained.ts';
 import { left, right } from '../../reporting/documents/document.ts';
 import { renderTable } from '../../reporting/documents/text.ts';
-import type { FoundCall } from '../../telemetry/log/find-calls.ts';
+import type { FoundCall } from '../../telemetry/log/search.ts';
 import { eventsOf, paceChart } from './request-events.ts';
 
 const WATERFALL_WIDTH = 24;

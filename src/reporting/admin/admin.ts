@@ -7,12 +7,11 @@ import { errorCode } from '../../core/text.ts';
 import { apiRoutes } from './api.ts';
 import { assetRoutes } from './assets.ts';
 import type { AdminDeps } from './deps.ts';
-import { Figures } from './figures.ts';
 import { History } from './history.ts';
 import { refuseForeignHosts } from './host-guard.ts';
-import { LogReader } from './log-reader.ts';
 import { replyInPieces } from './pieces.ts';
 import { requireToken } from './token.ts';
+import { Workers } from './workers.ts';
 
 const HEADERS = {
   'content-security-policy': [
@@ -31,9 +30,7 @@ const HEADERS = {
 /** The admin port's routes, and the sink that feeds them. */
 export function createAdmin(deps: AdminDeps): { app: Hono; sink: Sink } {
   const history = new History();
-  const figures = new Figures(history, deps);
-  const logDir = deps.settings().log?.dir;
-  const log = logDir === undefined ? null : new LogReader(logDir, deps);
+  const workers = new Workers(deps, () => history.latest());
   const app = new Hono();
 
   app.get('/healthz', (context) => context.text('ok\n'));
@@ -50,7 +47,7 @@ export function createAdmin(deps: AdminDeps): { app: Hono; sink: Sink } {
     if (contentEncoding !== null) context.header('content-encoding', contentEncoding);
     return replyInPieces(context, contentType, body);
   });
-  app.route('/api', apiRoutes(deps, history, figures, log));
+  app.route('/api', apiRoutes(deps, history, workers));
   app.route('/', assetRoutes());
   app.notFound((context) => context.json({ error: 'no such route on the admin port' }, 404));
   app.onError((error, context) => {
@@ -69,7 +66,7 @@ export function createAdmin(deps: AdminDeps): { app: Hono; sink: Sink } {
     },
     onStage: keep,
     onClient: keep,
-    close: async () => void (await Promise.all([figures.close(), log?.close()])),
+    close: () => workers.close(),
   };
   return { app, sink };
 }

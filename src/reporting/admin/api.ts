@@ -2,32 +2,35 @@ import { type Context, Hono } from 'hono';
 import { UserError } from '../../core/errors.ts';
 import type { WatchedRequest } from '../../core/sink.ts';
 import { ownTurn } from '../../core/turns.ts';
+import { type LogFilter, lineTest, passesFilter } from '../../telemetry/log/filter.ts';
+import { idTest } from '../../telemetry/log/id-match.ts';
 import { REQUEST_MEASURES } from '../analysis/groups.ts';
 import { SettledTrends } from './curves.ts';
 import type { AdminDeps } from './deps.ts';
-import type { Figures } from './figures.ts';
 import { Finder } from './finder.ts';
 import type { History } from './history.ts';
-import { idTest, recordTest, selectCalls } from './list-filter.ts';
-import type { LogReader } from './log-reader.ts';
 import { overviewOf } from './overview.ts';
 import { jsonArray, replyInPieces } from './pieces.ts';
-import { readChoice, readFilter } from './query.ts';
+import { readChoice, readFilter, readLimit } from './query.ts';
 import { Restoration } from './restoration.ts';
 import { RANGE_NAMES } from './views.ts';
+import type { Workers } from './workers.ts';
 
 const JSON_TYPE = 'application/json';
 const DEFAULT_REQUESTS = 100;
 const MAX_LOGGED_REQUESTS = 1000;
-/** However many pages are open, their figures are worked out no more often than this. */
-const TAILS_MAX_AGE_MS = 1500;
 
-/** The JSON routes, under `/api`. `log` is null when the log is off. */
-export function apiRoutes(deps: AdminDeps, history: History, figures: Figures, log: LogReader | null): Hono {
+/** The JSON routes, under `/api`. */
+export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): Hono {
+  const log = deps.settings().log ? workers : null;
   const finder = new Finder(deps, history, log);
   const trends = new SettledTrends();
-  const restoration = new Restoration({ history, log, clock: deps.clock, onChange: () => trends.forget() });
-  const needLog = (): LogReader => {
+  const onChange = (): void => {
+    trends.forget();
+    workers.forget('liveTails');
+  };
+  const restoration = new Restoration({ history, log, clock: deps.clock, onChange });
+  const needLog = (): Workers => {
     if (log === null) throw new UserError('range needs the request log, which is off');
     return log;
   };
@@ -55,28 +58,32 @@ export function apiRoutes(deps: AdminDeps, history: History, figures: Figures, l
   });
 
   routes.get('/streams', async (context) => {
-    const filter = readFilter(context, Number.POSITIVE_INFINITY);
+    const filter = readFilter(context);
+    const limit = readLimit(context, Infinity);
     const calls = selectCalls(deps.openRequests, filter);
-    if (filter.id !== null)
-      return sendList(context, await finder.snapshots(calls, idTest(filter.id), filter.limit));
+    if (filter.id) return sendList(context, await finder.snapshots(calls, idTest(filter.id), limit));
     const ifStillOpen = (call: WatchedRequest): object | null =>
       deps.openRequests.has(call) ? call.snapshot() : null;
-    return replyInPieces(context, JSON_TYPE, jsonArray(calls.slice(0, filter.limit), ifStillOpen));
+    return replyInPieces(context, JSON_TYPE, jsonArray(calls.slice(0, limit), ifStillOpen));
   });
 
   routes.get('/requests', async (context) => {
-    const filter = readFilter(context, DEFAULT_REQUESTS);
+    const filter = readFilter(context);
+    const limit = readLimit(context, DEFAULT_REQUESTS);
     const range = readChoice(context, 'range', [...RANGE_NAMES, 'all'] as const);
     if (range === null) {
       await restoration.start();
-      return sendList(context, history.all().filter(recordTest(filter)).slice(0, filter.limit));
+      return sendList(context, history.all().filter(lineTest(filter)).slice(0, limit));
     }
-    if (filter.limit > MAX_LOGGED_REQUESTS) {
+    if (limit > MAX_LOGGED_REQUESTS) {
       throw new UserError(
         `with range, limit is at most ${MAX_LOGGED_REQUESTS}; tailspan requests has no limit`,
       );
     }
-    return sendJson(context, await needLog().ask({ about: 'list', range, filter }, context.req.raw.signal));
+    return sendJson(
+      context,
+      await needLog().ask({ about: 'list', range, filter, limit }, context.req.raw.signal),
+    );
   });
 
   routes.get('/requests/:id', async (context) =>
@@ -89,7 +96,7 @@ export function apiRoutes(deps: AdminDeps, history: History, figures: Figures, l
 
   routes.get('/report', async (context) => {
     await restoration.start();
-    return sendJson(context, await figures.ask('report', 0));
+    return sendJson(context, await workers.ask({ about: 'report' }));
   });
 
   routes.get('/tails', async (context) => {
@@ -99,10 +106,22 @@ export function apiRoutes(deps: AdminDeps, history: History, figures: Figures, l
     // A range is read for all measures at once, so it goes on when a page leaves one tab for another.
     const text =
       range === null
-        ? await figures.ask(measure, TAILS_MAX_AGE_MS)
+        ? await workers.ask({ about: 'liveTails', measure })
         : (await needLog().ask({ about: 'tails', range })).split('\n')[REQUEST_MEASURES.indexOf(measure)];
     return context.json(trends.settle(`${range} ${measure}`, JSON.parse(text ?? '')));
   });
 
   return routes;
+}
+
+/**
+ * Stalled calls, then timed ones, then the rest (a WebSocket can be hours old); each part oldest first.
+ * The id is left to the caller, since most ids are only in a call's snapshot.
+ */
+function selectCalls(calls: Iterable<WatchedRequest>, filter: LogFilter): WatchedRequest[] {
+  const rankOf = (call: WatchedRequest): number =>
+    call.stalledNow.length > 0 ? 0 : call.api === 'other' ? 2 : 1;
+  return [...(filter.outcomes ? [] : calls)]
+    .filter((call) => passesFilter(filter, call) && (!filter.stalled || rankOf(call) === 0))
+    .sort((a, b) => rankOf(a) - rankOf(b));
 }

@@ -1,88 +1,78 @@
-import { once } from 'node:events';
-import { Worker } from 'node:worker_threads';
-import type { AdminDeps } from './deps.ts';
-import type { FiguresRequest, FiguresWorkerInput } from './figures-worker.ts';
-import type { History } from './history.ts';
-import type { LatestLines, LineCounts } from './latest-lines.ts';
-import { inTurns } from './pieces.ts';
+// What a worker thread works out for the page: from the latest lines, or from a range of the log.
+import { totalmem } from 'node:os';
+import type { LogLine } from '../../core/record.ts';
+import type { RequestMeasure } from '../../core/samples.ts';
+import type { Budget } from '../../core/settings.ts';
+import type { LogSource } from '../../telemetry/log/source.ts';
+import { REQUEST_MEASURES } from '../analysis/groups.ts';
+import { Ledger } from '../analysis/ledger.ts';
+import { buildReport, type Report } from '../analysis/report.ts';
+import { hashOf } from '../analysis/row.ts';
+import { MIN_VERDICT_SAMPLES } from '../analysis/verdicts.ts';
+import { type TailOptions, tailsOf } from './tails.ts';
+import type { Tails } from './views.ts';
 
-/** The thread ends, and its memory is freed, when nobody has asked for this long. */
-const IDLE_MS = 60_000;
-const WORKER_FILE = new URL('../../../dist/reporting/admin/figures-worker.js', import.meta.url);
+/** The live page says how things stand now, so it judges only the latest samples. */
+const VERDICT_WINDOW = 200;
+/** Exact percentiles keep every sample, so memory is bounded by reading no further back than this. */
+const MAX_LINES = 1_000_000;
+/** Each objective keeps its own samples. With more than this in one budget, fewer lines are read. */
+const USUAL_OBJECTIVES = 6;
+/** A line takes up to a fifth of this, and so a range takes up to a fifth of the memory that we may use. */
+const MEMORY_BYTES_PER_LINE = 2500;
+const MAX_NAME_PAIRS = 2000;
+/** No figure of the page uses these, and the ledger would keep every combination of them. */
+const UNUSED = { headers: undefined, responseModel: null, finishReason: null, status: null, replica: null };
 
-interface SharedFigures {
-  /** Null while it waits for its turn. */
-  startedAt: number | null;
-  source: LatestLines;
-  json: Promise<string>;
+type FigureOptions = Pick<TailOptions, 'budgets' | 'taskIdleMs'>;
+
+export function liveReport(lines: readonly LogLine[], options: FigureOptions): Report {
+  return buildReport(lines, { ...options, window: VERDICT_WINDOW, findings: false });
 }
 
-/** Works out figures in a thread of their own, since a report takes too long to run between two tokens. */
-export class Figures {
-  readonly #history: Pick<History, 'latest'>;
-  readonly #deps: Pick<AdminDeps, 'clock' | 'settings'>;
-  readonly #answers = new Map<FiguresRequest, SharedFigures>();
-  #thread: { worker: Worker; source: LatestLines; sent: LineCounts | null } | null = null;
-  #queue: Promise<unknown> = Promise.resolve();
-  #cancelIdleEnd = (): void => {};
+export function liveTails(lines: readonly LogLine[], measure: RequestMeasure, options: FigureOptions): Tails {
+  const ledger = new Ledger(options);
+  for (const line of lines) ledger.add(line);
+  return tailsOf(ledger, { ...options, window: VERDICT_WINDOW, leastSamples: VERDICT_WINDOW })(measure);
+}
 
-  constructor(history: Pick<History, 'latest'>, deps: Pick<AdminDeps, 'clock' | 'settings'>) {
-    this.#history = history;
-    this.#deps = deps;
-  }
+/** The figures of the last `rangeMs`, for each of `REQUEST_MEASURES`. */
+export async function rangeTails(
+  source: LogSource,
+  rangeMs: number,
+  options: FigureOptions & { nowEpochMs: number },
+  maxLines = affordableLines(options.budgets),
+): Promise<Tails[]> {
+  const { budgets, taskIdleMs, nowEpochMs } = options;
+  const sinceEpochMs = nowEpochMs - rangeMs;
+  const ledger = new Ledger({ budgets, sinceEpochMs });
+  const namePairs = new Set<string>();
+  const stalledIds = new Set<number>();
+  let kept = 0;
+  let cutShort = false;
+  // The calls just before the range show which tasks began before it.
+  const written = { sinceEpochMs: sinceEpochMs - taskIdleMs };
+  await source.readBack({ types: ['request', 'stall', 'stage'], written }, (line) => {
+    // A stall's line matters only if its request has no record, which would have come first.
+    if (line.type === 'stall' && stalledIds.has(hashOf(line.id))) return true;
+    if (line.type === 'request') {
+      Object.assign(line, UNUSED);
+      namePairs.add(`${line.model} ${line.app}`);
+      if (line.stalls.length > 0) stalledIds.add(hashOf(line.id));
+    }
+    cutShort = ++kept > maxLines || namePairs.size > MAX_NAME_PAIRS;
+    if (!cutShort) ledger.add(line);
+    return !cutShort;
+  });
+  stalledIds.clear();
+  const tailsFor = tailsOf(ledger, { budgets, taskIdleMs, window: 'all', leastSamples: MIN_VERDICT_SAMPLES });
+  const reading = { atEpochMs: nowEpochMs, cutShort };
+  return REQUEST_MEASURES.map((measure) => ({ ...tailsFor(measure), reading }));
+}
 
-  /** JSON, less than `maxAgeMs` out of date. Those who ask at the same time share one answer. */
-  ask(question: FiguresRequest, maxAgeMs: number): Promise<string> {
-    const { clock } = this.#deps;
-    const last = this.#answers.get(question);
-    const source = this.#history.latest;
-    const isFresh = last && (last.startedAt === null || clock.now() - last.startedAt < maxAgeMs);
-    if (isFresh && last.source === source) return last.json;
-    const answer: SharedFigures = {
-      startedAt: null,
-      source,
-      json: this.#queue.then(() => {
-        answer.startedAt = clock.now();
-        return this.#work(question);
-      }),
-    };
-    // The failure goes to those who asked. The next question gets a new thread.
-    this.#queue = answer.json.catch(() => this.#endThread());
-    this.#answers.set(question, answer);
-    return answer.json;
-  }
-
-  async close(): Promise<void> {
-    await this.#queue;
-    await this.#endThread();
-  }
-
-  async #work(question: FiguresRequest): Promise<string> {
-    const { clock, settings } = this.#deps;
-    this.#cancelIdleEnd();
-    const source = this.#history.latest;
-    // The thread's copy is of no use once older lines have been put before it.
-    if (this.#thread?.source !== source) await this.#endThread();
-    this.#thread ??= { worker: new Worker(WORKER_FILE, { execArgv: [] }), source, sent: null };
-    const { worker, sent } = this.#thread;
-    const lines = source.since(sent);
-    this.#thread.sent = source.mark();
-    const send = (message: FiguresWorkerInput): void => worker.postMessage(message);
-    const sendAll = async (): Promise<void> => {
-      for await (const few of inTurns(lines)) send({ lines: few });
-      const { budgets, tasks } = settings();
-      send({ question, budgets, taskIdleMs: tasks.idleMs });
-    };
-    const [[json]] = await Promise.all([once(worker, 'message'), sendAll()]);
-    worker.unref();
-    this.#cancelIdleEnd = clock.after(IDLE_MS, () => void this.#endThread());
-    return json;
-  }
-
-  async #endThread(): Promise<void> {
-    const worker = this.#thread?.worker;
-    this.#thread = null;
-    this.#cancelIdleEnd();
-    await worker?.terminate();
-  }
+function affordableLines(budgets: readonly Budget[]): number {
+  const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const counts = budgets.map(({ objectives, max = {} }) => objectives.length + Object.keys(max).length);
+  const share = USUAL_OBJECTIVES / Math.max(USUAL_OBJECTIVES, ...counts);
+  return share * Math.min(MAX_LINES, memoryBytes / MEMORY_BYTES_PER_LINE);
 }

@@ -3,13 +3,13 @@ import type { OpenRecord } from '../../core/record.ts';
 import type { WatchedRequest } from '../../core/sink.ts';
 import { ticketText } from '../../core/ticket.ts';
 import { whyOf } from '../../core/why.ts';
+import { bareId, idTest, spellingsOf } from '../../telemetry/log/id-match.ts';
 import type { AdminDeps } from './deps.ts';
 import { type History, identityOf } from './history.ts';
-import { bareId, namedBy } from './list-filter.ts';
-import type { LogReader } from './log-reader.ts';
 import { inTurns, parseInTurns } from './pieces.ts';
 import { type TaskLine, taskStepsOf } from './task-steps.ts';
 import type { Lookup, TaskSteps } from './views.ts';
+import type { Workers } from './workers.ts';
 
 type FoundRequest = Pick<Lookup, 'request' | 'client'>;
 
@@ -17,10 +17,10 @@ type FoundRequest = Pick<Lookup, 'request' | 'client'>;
 export class Finder {
   readonly #deps: AdminDeps;
   readonly #history: History;
-  readonly #log: LogReader | null;
+  readonly #log: Workers | null;
   readonly #startedAtEpochMs: number;
 
-  constructor(deps: AdminDeps, history: History, log: LogReader | null) {
+  constructor(deps: AdminDeps, history: History, log: Workers | null) {
     this.#deps = deps;
     this.#history = history;
     this.#log = log;
@@ -49,7 +49,7 @@ export class Finder {
     const { idleMs } = settings().tasks;
     const isOfTask = (line: TaskLine): boolean => line.task === task;
     const open = await this.snapshots([...this.#history.unrecorded], isOfTask);
-    const kept = [...this.#history.all(), ...this.#history.latest.stages.toArray()].filter(isOfTask);
+    const kept = [...this.#history.all(), ...this.#history.stages.toArray()].filter(isOfTask);
     const stepsWith = (logged: readonly TaskLine[]): TaskSteps => {
       const lines = [request, ...logged, ...open, ...kept].map(
         (line) => [line.type === 'request' ? line.id : identityOf(line), line] as const,
@@ -81,7 +81,7 @@ export class Finder {
 
   async #find(id: string, left: AbortSignal): Promise<FoundRequest | null> {
     const calls = [...this.#history.unrecorded];
-    const isNamed = namedBy(id);
+    const isNamed = idTest({ spellings: spellingsOf(id), ownOnly: true });
     const ownId = bareId(id);
     // Our own id is the usual one, and is quick to compare.
     const request =
@@ -90,7 +90,7 @@ export class Finder {
       (await this.snapshots(calls, isNamed, 1))[0] ??
       this.#history.all().find(isNamed);
     if (!request) return this.#findInLog(id, left);
-    const { clients, requests } = this.#history.latest;
+    const { clients, requests } = this.#history;
     const client = clients.toArray().findLast((line) => line.id === request.id) ?? null;
     if (client !== null || request.outcome === null || requests.toArray().includes(request))
       return { request, client };
@@ -105,7 +105,7 @@ export class Finder {
 
   /** Memory holds every request of this process that ended after this time. */
   #unbrokenSince(): number {
-    const [oldest] = this.#history.latest.requests.toArray();
+    const [oldest] = this.#history.requests.toArray();
     return Math.max(this.#startedAtEpochMs, oldest ? Date.parse(oldest.at) + oldest.totalMs : 0);
   }
 }

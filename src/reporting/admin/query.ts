@@ -1,19 +1,26 @@
 // From a list's query string to its filter.
 import type { Context } from 'hono';
 import { UserError } from '../../core/errors.ts';
-import { type ListFilter, OUTCOME_FILTERS } from './list-filter.ts';
+import { OUTCOMES } from '../../core/record.ts';
+import type { LogFilter } from '../../telemetry/log/filter.ts';
+import { spellingsOf } from '../../telemetry/log/id-match.ts';
 
-export function readFilter(context: Context, defaultLimit: number): ListFilter {
-  const text = (name: string): string | null => context.req.query(name) || null;
-  const limit = text('limit');
-  if (limit !== null && !/^\d+$/.test(limit)) throw new UserError('limit must be a whole number, 0 or more');
+export function readFilter(context: Context): LogFilter {
+  const [model, app, id] = ['model', 'app', 'id'].map((name) => context.req.query(name) || undefined);
+  const outcome = readChoice(context, 'outcome', ['stalled', 'failed', ...OUTCOMES] as const);
   return {
-    model: text('model'),
-    app: text('app'),
-    outcome: readChoice(context, 'outcome', OUTCOME_FILTERS),
-    id: text('id'),
-    limit: limit === null ? defaultLimit : Number(limit),
+    model,
+    app,
+    exactNames: true,
+    ...(outcome === 'stalled' ? { stalled: true } : outcome && { outcomes: [outcome] }),
+    ...(id && { id: { spellings: spellingsOf(id), isPrefix: true } }),
   };
+}
+
+export function readLimit(context: Context, usual: number): number {
+  const limit = context.req.query('limit');
+  if (limit && !/^\d+$/.test(limit)) throw new UserError('limit must be a whole number, 0 or more');
+  return limit ? Number(limit) : usual;
 }
 
 export function readChoice<Choice extends string>(

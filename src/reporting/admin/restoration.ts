@@ -1,16 +1,16 @@
 import type { Clock } from '../../core/clock.ts';
 import type { LogLine } from '../../core/record.ts';
 import type { History } from './history.ts';
-import type { LogReader } from './log-reader.ts';
 import { parseInTurns } from './pieces.ts';
 import type { Overview } from './views.ts';
+import type { Workers } from './workers.ts';
 
 /** A route waits this long for the history, and then answers from what it has. */
 const PATIENCE_MS = 1500;
 
 interface RestorationParts {
   history: History;
-  log: LogReader | null;
+  log: Workers | null;
   clock: Clock;
   onChange(): void;
 }
@@ -41,7 +41,7 @@ export class Restoration {
     try {
       // The latest requests come at once. The last stall may be a whole log back.
       for (const about of ['latest', 'troubled'] as const) {
-        const lines = await parseInTurns<LogLine>(await log.askOnce({ about }));
+        const lines = await parseInTurns<LogLine>(await log.ask({ about }));
         if (lines.length === 0) break;
         history.restore(lines);
         onChange();

@@ -17,10 +17,14 @@ export class Ring<Item> {
     this.#items[this.#added++ % this.#capacity] = item;
   }
 
-  /** A copy, oldest first, without the first `skipped` that were ever added. */
-  toArray(skipped = 0): Item[] {
+  clear(): void {
+    this.#items.length = 0;
+    this.#added = 0;
+  }
+
+  /** A copy, oldest first. */
+  toArray(): Item[] {
     const oldest = this.#added % this.#capacity;
-    const kept = this.#items.slice(oldest).concat(this.#items.slice(0, oldest));
-    return kept.slice(Math.max(0, skipped - (this.#added - kept.length)));
+    return this.#items.slice(oldest).concat(this.#items.slice(0, oldest));
   }
 }

@@ -3,10 +3,10 @@ import { DEFAULT_BUDGET, matchBudget } from '../../core/budget.ts';
 import type { ClientRecord, StageRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
 import type { Budget } from '../../core/settings.ts';
+import { inRange, type NameFilter, passesFilter, type TimeRange } from '../../telemetry/log/filter.ts';
 import type { LoggedLine, LoggedRequest } from '../../telemetry/log/logged-line.ts';
 import { KeptHeaders } from './kept-headers.ts';
 import { hashOf, LedgerRow, NAME_FIELDS, pack, ROW_WIDTH, type RowNames, type RowSource } from './row.ts';
-import { inRange, type NameFilter, passesFilter, type TimeRange } from './selection.ts';
 
 const ROWS_PER_PAGE = 1024;
 const SLOWEST_KEPT = 20;

@@ -1,4 +1,5 @@
 import { DEFAULT_SETTINGS } from '../../core/settings.ts';
+import type { NameFilter, TimeRange } from '../../telemetry/log/filter.ts';
 import type { LoggedLine } from '../../telemetry/log/logged-line.ts';
 import { type Baseline, compare, type Difference } from './baseline.ts';
 import { type Finding, findingsOf } from './findings.ts';
@@ -7,7 +8,6 @@ import { type Group, Grouping } from './groups.ts';
 import { addHedge, type HedgeTotals, noHedges } from './hedges.ts';
 import { Ledger, type LedgerOptions } from './ledger.ts';
 import { type Plots, plotsOf } from './plots.ts';
-import type { NameFilter, TimeRange } from './selection.ts';
 import { type Stage, StageSamples } from './stages.ts';
 import type { PercentileMethod } from './statistics.ts';
 import { forEachTask } from './tasks.ts';

@@ -1,7 +1,7 @@
 import { countsAsTask, endOf, foldTask, type Task } from '../../core/task.ts';
+import { inRange } from '../../telemetry/log/filter.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow, RowNames } from './row.ts';
-import { inRange } from './selection.ts';
 
 /** A task with what groups it: the names, start and concurrency of its first call. */
 export interface TimedTask extends Pick<LedgerRow, 'at' | 'index' | 'inFlight'> {

@@ -1,8 +1,9 @@
 // Our own files are written in order of time, so a glance tells when one ends. No other file is judged unread.
 import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
+import type { LogFilter } from './filter.ts';
 import type { LogFile } from './log-files.ts';
-import { writtenEpochMs } from './sieve.ts';
+import { writtenSecondOf } from './sieve.ts';
 
 const OWN_NAME = /^tailspan-(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-[\da-f]{8}\.jsonl(?:\.gz)?$/;
 const GLANCES = 5;
@@ -16,15 +17,12 @@ export function begunEpochMs({ path }: LogFile): number | null {
   return Date.parse(`${year}-${month}-${day}T${hour}:${minute}:${second}.${ms}Z`) || null;
 }
 
-/** The files that may hold something that was under way at `sinceEpochMs` or later. */
-export async function filesSince(files: readonly LogFile[], sinceEpochMs?: number): Promise<LogFile[]> {
-  if (sinceEpochMs === undefined) return [...files];
-  const kept: LogFile[] = [];
-  for (const file of files) {
-    const endedEpochMs = await lastWrittenEpochMs(file);
-    if (endedEpochMs === null || endedEpochMs + DISORDER_MS >= sinceEpochMs) kept.push(file);
-  }
-  return kept;
+/** False for a file that was written wholly outside the filter's times. */
+export async function mayHold(file: LogFile, { sinceEpochMs, written }: LogFilter): Promise<boolean> {
+  const since = Math.max(sinceEpochMs ?? -Infinity, written?.sinceEpochMs ?? -Infinity);
+  const until = written?.untilEpochMs ?? Infinity;
+  const ended = since === -Infinity && until === Infinity ? null : await lastWrittenEpochMs(file);
+  return ended === null || (ended + DISORDER_MS >= since && (begunEpochMs(file) ?? 0) - DISORDER_MS < until);
 }
 
 /**
@@ -32,7 +30,7 @@ export async function filesSince(files: readonly LogFile[], sinceEpochMs?: numbe
  * It is read from the lines, because a copy has a new modification time. Lines that are out of order,
  * or older than the file's name, show that something else was put there.
  */
-export async function lastWrittenEpochMs(file: LogFile): Promise<number | null> {
+async function lastWrittenEpochMs(file: LogFile): Promise<number | null> {
   const begun = begunEpochMs(file);
   if (begun === null || file.modifiedEpochMs === undefined) return null;
   // A packed file cannot be read from its end, but it was packed after its last line was written.
@@ -61,7 +59,7 @@ async function glance({ path }: LogFile): Promise<(number | null)[]> {
       const lines = buffer.toString('latin1', 0, bytesRead).split('\n');
       const whole = lines.slice(position === 0 ? 0 : 1, -1).filter((line) => line !== '');
       if (whole.length === 0) return [];
-      for (const line of whole) times.push(writtenEpochMs(Buffer.from(line, 'latin1')));
+      for (const line of whole) times.push(writtenSecondOf(Buffer.from(line, 'latin1')));
     }
     return times;
   } finally {

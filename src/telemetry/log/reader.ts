@@ -1,48 +1,34 @@
 import { errorCode, printable } from '../../core/text.ts';
 import { textOf } from './file-text.ts';
-import { filesSince } from './file-times.ts';
+import { mayHold } from './file-times.ts';
+import { type LogFilter, lineTest } from './filter.ts';
 import { type LogFile, unreadable } from './log-files.ts';
 import type { LoggedLine } from './logged-line.ts';
 import { LineParser } from './parse-line.ts';
-import { type LogRange, rangeSieve, type Sieve } from './sieve.ts';
+import { type Sieve, sieveOf } from './sieve.ts';
+import type { LogFaults } from './source.ts';
 
 /** A record is a few KB at most. A longer line than this is skipped without being held. */
 const MAX_LINE_LENGTH = 1024 * 1024;
 const MAX_PLACES_NAMED = 3;
 
-export interface LogFaults {
-  /** Lines that were neither blank nor a record. Lines of an unknown type are not among them. */
-  skippedLines: number;
-  /** What was left out and where, in sentences. */
-  warnings: string[];
-}
-
-/** What a reader wants. It gets all of that, and whatever else could not be ruled out at a glance. */
-export interface LogSelection extends LogRange {
-  sieve?: Sieve;
-}
-
-export function sieveOf({ sieve, ...range }: LogSelection): Sieve | undefined {
-  if (range.sinceEpochMs === undefined && range.untilEpochMs === undefined) return sieve;
-  const inRange = rangeSieve(range);
-  return sieve ? (line) => sieve(line) && inRange(line) : inRange;
-}
-
-/** Streams the records to `onLine`, file by file. `onProgress` is told how many bytes of the files are done. */
+/** Streams the lines that pass to `onLine`, file by file. */
 export async function readLog(
   files: readonly LogFile[],
+  filter: LogFilter,
   onLine: (line: LoggedLine) => void,
-  onProgress: (bytes: number) => void = () => {},
-  selection: LogSelection = {},
+  onProgress?: (share: number) => void,
 ): Promise<LogFaults> {
   const parser = new LineParser();
   const warnings: string[] = [];
   const places: string[] = [];
   let skippedLines = 0;
   let unknownLines = 0;
-  const wanted = new Set(await filesSince(files, selection.sinceEpochMs));
-  const sieve = sieveOf(selection);
-  let bytesDone = files.reduce((sum, file) => (wanted.has(file) ? sum : sum + file.bytes), 0);
+  const wanted: LogFile[] = [];
+  for (const file of files) if (await mayHold(file, filter)) wanted.push(file);
+  const [sieve, passes] = [sieveOf(filter), lineTest(filter)];
+  const totalBytes = wanted.reduce((sum, { bytes }) => sum + bytes, 0);
+  let bytesDone = 0;
 
   for (const { path } of wanted) {
     let lineNumber = 0;
@@ -56,14 +42,15 @@ export async function readLog(
       }
       const line = text.length > MAX_LINE_LENGTH ? 'broken' : parser.parse(trimmed);
       if (line === 'unknown') unknownLines++;
-      else if (line !== 'broken') onLine(line);
-      else if (++skippedLines <= MAX_PLACES_NAMED) places.push(`${printable(path)}:${lineNumber}`);
+      else if (line !== 'broken') {
+        if (passes(line)) onLine(line);
+      } else if (++skippedLines <= MAX_PLACES_NAMED) places.push(`${printable(path)}:${lineNumber}`);
     };
     const count = (bytes: number): void => {
       bytesDone += bytes;
-      onProgress(bytesDone);
+      if (totalBytes > 0) onProgress?.(bytesDone / totalBytes);
     };
-    const fault = await forEachLine(path, textOf(path, count, sieve), take);
+    const fault = await forEachLine(path, sieve, take, count);
     if (fault) warnings.push(`${printable(path)} ${fault}; ${lineNumber} of its lines were read.`);
   }
 
@@ -82,16 +69,17 @@ export async function readLog(
 }
 
 /** Returns what is wrong with a file that could be read only in part. */
-async function forEachLine(
+export async function forEachLine(
   path: string,
-  pieces: AsyncIterable<string>,
+  sieve: Sieve | undefined,
   take: (line: string) => void,
+  onBytes?: (count: number) => void,
 ): Promise<string | null> {
   let rest = '';
   let afterReturn = false;
   let fault: string | null = null;
   try {
-    for await (const piece of pieces) {
+    for await (const piece of textOf(path, onBytes, sieve)) {
       const text = afterReturn && piece.startsWith('\n') ? piece.slice(1) : piece;
       afterReturn = piece.endsWith('\r');
       const lines = text.split(text.includes('\r') ? /\r\n?|\n/ : '\n');

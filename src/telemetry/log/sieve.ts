@@ -1,12 +1,9 @@
 // Looking at a line's bytes costs a small part of what parsing it does. A sieve drops only what it is sure of.
 
+import { FILTER_KEYS, isBounded, type LogFilter, type TimeRange } from './filter.ts';
+
 /** False for a line that cannot be wanted. */
 export type Sieve = (line: Buffer) => boolean;
-
-export interface LogRange {
-  sinceEpochMs?: number;
-  untilEpochMs?: number;
-}
 
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
@@ -16,11 +13,41 @@ const DOT = 0x2e;
 const ZERO = 0x30;
 const ZULU = 0x5a;
 const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
 const AT_KEY = Buffer.from('"at":');
 const TOTAL_KEY = Buffer.from('"totalMs":');
 const CLIENT = Buffer.from('"client"');
 /** A `client` line is shorter than this, and nearly every request is longer. */
 const SHORT_LINE_BYTES = 512;
+const STAGE = Buffer.from('"stage"');
+const IS_OK = Buffer.from('"outcome":"ok"');
+const HAS_NO_STALL = Buffer.from('"stalls":[]');
+const HAS_ATTEMPTS = Buffer.from('"attempts"');
+/** For more texts than this, looking for each in each line costs more than parsing the line. */
+const MAX_TEXTS_SOUGHT = 50;
+
+export function sieveOf(filter: LogFilter): Sieve | undefined {
+  const { types, written = {}, outcomes, stalled, tasks, id } = filter;
+  // An attempt has these two fields as well, so a line with attempts is always looked at.
+  const lacks =
+    (field: Buffer): Sieve =>
+    (line) =>
+      !line.includes(field) || line.includes(HAS_ATTEMPTS);
+  const sieves = [
+    isBounded(filter) && rangeSieve(filter),
+    isBounded(written) && rangeSieve(written),
+    types?.every((type) => type === 'client' || type === 'stage') &&
+      ((line: Buffer) => isClientLine(line) || (types.includes('stage') && line.includes(STAGE))),
+    stalled && lacks(HAS_NO_STALL),
+    outcomes && !outcomes.includes('ok') && lacks(IS_OK),
+    ...FILTER_KEYS.map((key) => filter[key] !== undefined && mentionSieve([filter[key]])),
+    tasks && tasks.length <= MAX_TEXTS_SOUGHT && mentionSieve(tasks),
+    id && mentionSieve(id.spellings),
+  ].filter((sieve) => typeof sieve === 'function');
+  // A torn line stays, so that it is reported.
+  const isTorn = (line: Buffer): boolean => line.at(-1) !== CLOSE_BRACE && line.at(-2) !== CLOSE_BRACE;
+  return sieves.length === 0 ? undefined : (line) => sieves.every((sieve) => sieve(line)) || isTorn(line);
+}
 
 /** Empties the lines that the sieve drops, so that the rest keep their numbers. One cut by a chunk's edge stays. */
 export function sift(chunk: Buffer, sieve: Sieve): Buffer {
@@ -41,7 +68,7 @@ export function sift(chunk: Buffer, sieve: Sieve): Buffer {
 }
 
 /** Keeps whatever was under way at some time in the range, and every later client timing. */
-export function rangeSieve({ sinceEpochMs = -Infinity, untilEpochMs = Infinity }: LogRange): Sieve {
+function rangeSieve({ sinceEpochMs = -Infinity, untilEpochMs = Infinity }: TimeRange): Sieve {
   return (line) => {
     const secondEpochMs = secondOf(line);
     if (secondEpochMs === null) return true;
@@ -51,21 +78,20 @@ export function rangeSieve({ sinceEpochMs = -Infinity, untilEpochMs = Infinity }
   };
 }
 
-export function isClientLine(line: Buffer): boolean {
+function isClientLine(line: Buffer): boolean {
   return line.length < SHORT_LINE_BYTES && line.includes(CLIENT);
 }
 
-/** Keeps the lines that may hold one of these texts, however their writer escaped it. */
-export function mentionSieve(texts: Iterable<string>): Sieve {
-  const needles = [...texts].map((text) => {
-    const plainRuns = text.match(/[\w.:-]+/g) ?? [];
-    return Buffer.from(plainRuns.sort((a, b) => b.length - a.length)[0] ?? '');
-  });
-  return (line) => needles.some((needle) => line.includes(needle));
+/** Keeps the lines that may hold one of these texts or globs, in any case. */
+function mentionSieve(texts: readonly string[]): Sieve {
+  // Only letters, digits and dashes, which no writer escapes and no pattern takes for more.
+  const plainRuns = texts.map((text) => text.split(/[^\w-]+/).sort((a, b) => b.length - a.length)[0]);
+  const mention = new RegExp(plainRuns.join('|'), 'i');
+  return (line) => mention.test(line.toString('latin1'));
 }
 
 /** When a line was written, to the second: a request's is written at its end. Null if its bytes do not tell. */
-export function writtenEpochMs(line: Buffer): number | null {
+export function writtenSecondOf(line: Buffer): number | null {
   const secondEpochMs = secondOf(line);
   if (secondEpochMs === null) return null;
   return line.includes('"type":"request"') ? secondEpochMs + totalMsOf(line) : secondEpochMs;
