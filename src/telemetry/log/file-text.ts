@@ -2,29 +2,18 @@ import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { decoderFor } from '../../core/encoding.ts';
-import { type Sieve, sift } from './sieve.ts';
 
 const CHUNK_BYTES = 64 * 1024;
-/** Most of what is sifted is thrown away, so the cost of each read counts for more. */
-const SIFTED_CHUNK_BYTES = 1024 * 1024;
 
 /**
  * A file's text in pieces. Gzip is told by the first bytes and not by the name.
  * The file is read once from its start, so it may be a pipe.
- * Lines that `sieve` drops may come empty.
  */
-export async function* textOf(
-  path: string,
-  onBytes?: (count: number) => void,
-  sieve?: Sieve,
-): AsyncGenerator<string> {
-  const highWaterMark = sieve ? SIFTED_CHUNK_BYTES : CHUNK_BYTES;
+export async function* textOf(path: string, onBytes?: (count: number) => void): AsyncGenerator<string> {
   let decoder: ReturnType<typeof decoderFor> | undefined;
-  for await (const bytes of unpacked(createReadStream(path, { highWaterMark }), onBytes)) {
+  for await (const bytes of unpacked(createReadStream(path, { highWaterMark: CHUNK_BYTES }), onBytes)) {
     decoder ??= decoderFor(bytes);
-    yield decoder.decode(sieve && decoder.encoding === 'utf-8' ? sift(bytes, sieve) : bytes, {
-      stream: true,
-    });
+    yield decoder.decode(bytes, { stream: true });
   }
 }
 

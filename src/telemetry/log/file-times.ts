@@ -3,7 +3,7 @@ import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { LogFilter } from './filter.ts';
 import type { LogFile } from './log-files.ts';
-import { writtenSecondOf } from './sieve.ts';
+import { glancedEpochMs } from './sieve.ts';
 
 const OWN_NAME = /^tailspan-(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-[\da-f]{8}\.jsonl(?:\.gz)?$/;
 const GLANCES = 5;
@@ -59,7 +59,7 @@ async function glance({ path }: LogFile): Promise<(number | null)[]> {
       const lines = buffer.toString('latin1', 0, bytesRead).split('\n');
       const whole = lines.slice(position === 0 ? 0 : 1, -1).filter((line) => line !== '');
       if (whole.length === 0) return [];
-      for (const line of whole) times.push(writtenSecondOf(Buffer.from(line, 'latin1')));
+      for (const line of whole) times.push(glancedEpochMs(line));
     }
     return times;
   } finally {

@@ -7,7 +7,7 @@ import { type LogFile, unreadable } from './log-files.ts';
 import type { LoggedLine } from './logged-line.ts';
 import { LineParser } from './parse-line.ts';
 import { forEachLine } from './reader.ts';
-import { type Sieve, sieveOf, sift } from './sieve.ts';
+import { type Sieve, sieveOf } from './sieve.ts';
 
 const BLOCK_BYTES = 1024 * 1024;
 const MAX_LINES_HELD = 50_000;
@@ -24,10 +24,10 @@ export async function readBack(
   let left = filter;
   eachFile: for (const file of files.toSorted((a, b) => timeOf(a) - timeOf(b)).reverse()) {
     if (!(await mayHold(file, left))) continue;
-    const passes = lineTest(left);
-    for await (const texts of textsFromEnd(file.path, sieveOf(left))) {
+    const [sieve, passes] = [sieveOf(left), lineTest(left)];
+    for await (const texts of textsFromEnd(file.path, sieve)) {
       for (const text of texts.reverse()) {
-        const line = text === '' ? 'blank' : parser.parse(text.trim());
+        const line = parser.parse(text);
         if (typeof line === 'string' || !passes(line) || take(line)) continue;
         left = { ...left, written: { ...left.written, sinceEpochMs: writtenEpochMs(line) || undefined } };
         continue eachFile;
@@ -36,8 +36,8 @@ export async function readBack(
   }
 }
 
-/** A file's lines in runs, the last run first. */
-async function* textsFromEnd(path: string, sieve: Sieve | undefined): AsyncGenerator<string[]> {
+/** The lines that the sieve keeps, in runs, the last run first. */
+async function* textsFromEnd(path: string, sieve: Sieve): AsyncGenerator<string[]> {
   let handle: FileHandle | undefined;
   try {
     handle = await open(path);
@@ -51,25 +51,29 @@ async function* textsFromEnd(path: string, sieve: Sieve | undefined): AsyncGener
   }
 }
 
-async function* blocksFromEnd(handle: FileHandle, sieve: Sieve | undefined): AsyncGenerator<string[]> {
+async function* blocksFromEnd(handle: FileHandle, sieve: Sieve): AsyncGenerator<string[]> {
   for (let end = (await handle.stat()).size; end > 0; ) {
     const from = Math.max(0, end - BLOCK_BYTES);
     const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(end - from), 0, end - from, from);
     // The line that the block's start cuts is read with the next block, unless it is too long for any.
     const firstWhole = from === 0 ? 0 : buffer.subarray(0, bytesRead).indexOf(NEWLINE) + 1;
     end = firstWhole > 0 && firstWhole < bytesRead ? from + firstWhole : from;
-    const block = buffer.subarray(firstWhole, bytesRead);
-    yield (sieve ? sift(block, sieve) : block).toString().split(/[\r\n]/);
+    yield buffer
+      .toString('utf8', firstWhole, bytesRead)
+      .split('\n')
+      .filter((text) => text !== '' && sieve(text));
   }
 }
 
 /** A packed or UTF-16 file can be read only from its start, so each pass holds the run before the last one. */
-async function* passesFromEnd(path: string, sieve: Sieve | undefined): AsyncGenerator<string[]> {
+async function* passesFromEnd(path: string, sieve: Sieve): AsyncGenerator<string[]> {
   for (let end = Infinity; end > 0; ) {
     const ring: string[] = [];
     let count = 0;
-    await forEachLine(path, sieve, (text) => {
-      if (text !== '' && count < end) ring[count++ % MAX_LINES_HELD] = text;
+    await forEachLine(path, (text) => {
+      // A copy, since a slice would keep alive all that was read with it.
+      if (count < end && text !== '' && sieve(text))
+        ring[count++ % MAX_LINES_HELD] = Buffer.from(text.trim()).toString();
     });
     end = count - ring.length;
     yield ring.splice(count % MAX_LINES_HELD).concat(ring);

@@ -5,7 +5,7 @@ import { type LogFilter, lineTest } from './filter.ts';
 import { type LogFile, unreadable } from './log-files.ts';
 import type { LoggedLine } from './logged-line.ts';
 import { LineParser } from './parse-line.ts';
-import { type Sieve, sieveOf } from './sieve.ts';
+import { sieveOf } from './sieve.ts';
 import type { LogFaults } from './source.ts';
 
 /** A record is a few KB at most. A longer line than this is skipped without being held. */
@@ -36,7 +36,7 @@ export async function readLog(
       lineNumber++;
       // This also trims a byte order mark, which joined files have in the middle.
       const trimmed = text.trim();
-      if (trimmed === '') return;
+      if (trimmed === '' || !sieve(trimmed)) return;
       if (lineNumber === 1 && trimmed.startsWith('[')) {
         warnings.push(`${printable(path)} looks like a JSON array. Make it a log with: jq -c '.[]'`);
       }
@@ -50,7 +50,7 @@ export async function readLog(
       bytesDone += bytes;
       if (totalBytes > 0) onProgress?.(bytesDone / totalBytes);
     };
-    const fault = await forEachLine(path, sieve, take, count);
+    const fault = await forEachLine(path, take, count);
     if (fault) warnings.push(`${printable(path)} ${fault}; ${lineNumber} of its lines were read.`);
   }
 
@@ -71,7 +71,6 @@ export async function readLog(
 /** Returns what is wrong with a file that could be read only in part. */
 export async function forEachLine(
   path: string,
-  sieve: Sieve | undefined,
   take: (line: string) => void,
   onBytes?: (count: number) => void,
 ): Promise<string | null> {
@@ -79,7 +78,7 @@ export async function forEachLine(
   let afterReturn = false;
   let fault: string | null = null;
   try {
-    for await (const piece of textOf(path, onBytes, sieve)) {
+    for await (const piece of textOf(path, onBytes)) {
       const text = afterReturn && piece.startsWith('\n') ? piece.slice(1) : piece;
       afterReturn = piece.endsWith('\r');
       const lines = text.split(text.includes('\r') ? /\r\n?|\n/ : '\n');
