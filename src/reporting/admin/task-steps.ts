@@ -1,4 +1,5 @@
 import type { OpenRecord, RequestRecord, StageRecord } from '../../core/record.ts';
+import { hasFailed } from '../../telemetry/log/filter.ts';
 import { longestGapOf } from './longest-gap.ts';
 import type { TaskStep, TaskSteps } from './views.ts';
 
@@ -37,7 +38,6 @@ function stepOf(line: TaskLine): TaskStep {
     const times = { startedAtEpochMs: startedAtEpochMs - line.totalMs, elapsedMs: line.totalMs };
     return { id: null, name: line.stage, ...times, firstTokenMs: null, gap: null, state: 'ok' };
   }
-  const ending = line.outcome === null ? 'open' : line.outcome === 'ok' ? 'ok' : 'failed';
   return {
     id: line.id,
     name: line.model ?? line.path,
@@ -45,6 +45,12 @@ function stepOf(line: TaskLine): TaskStep {
     elapsedMs: line.outcome === null ? line.ageMs : line.totalMs,
     firstTokenMs: line.firstTokenMs,
     gap: longestGapOf(line),
-    state: line.stalls.length > 0 ? 'stalled' : ending,
+    state: stateOf(line),
   };
+}
+
+function stateOf(call: RequestRecord | OpenRecord): TaskStep['state'] {
+  if (call.stalls.length > 0) return 'stalled';
+  if (call.outcome === null) return 'open';
+  return hasFailed(call) ? 'failed' : call.outcome === 'ok' ? 'ok' : 'client_closed';
 }

@@ -50,7 +50,7 @@ export interface TaskStep {
   firstTokenMs: number | null;
   /** Its longest silence, counted from its own start. */
   gap: { atMs: number; ms: number } | null;
-  state: 'ok' | 'open' | 'failed' | 'stalled';
+  state: 'ok' | 'open' | 'client_closed' | 'failed' | 'stalled';
 }
 
 export interface TaskSteps {

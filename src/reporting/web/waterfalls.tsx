@@ -11,6 +11,7 @@ import { type AnyRecord, elapsedMs, formatCount, formatName, stallNames } from '
 
 const TASK_POLL_MS = 2000;
 const STEP_TONES: Record<TaskStep['state'], Tone> = {
+  client_closed: 'warn',
   ok: 'good',
   open: 'busy',
   failed: 'warn',
