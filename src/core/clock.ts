@@ -4,8 +4,6 @@ export interface Clock {
   now(): number;
   /** Milliseconds since the Unix epoch. */
   epochMs(): number;
-  /** The CPU time that the process has used, where that is known. */
-  cpuMs?(): number;
   /** Runs `action` once after `delayMs`, without keeping the process alive. Returns a function that cancels it. */
   after(delayMs: number, action: () => void): () => void;
 }
@@ -16,10 +14,6 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 export const systemClock: Clock = {
   now: () => performance.now(),
   epochMs: () => Date.now(),
-  cpuMs() {
-    const { user, system } = process.cpuUsage();
-    return (user + system) / 1000;
-  },
   after(delayMs, action) {
     const timer = setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref();
     return () => clearTimeout(timer);

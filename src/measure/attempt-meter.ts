@@ -1,6 +1,5 @@
 import { budgetAborts } from '../core/apis.ts';
 import { guarded } from '../core/guard.ts';
-import type { Scheduler } from '../core/overload.ts';
 import type { Stall, StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
@@ -10,6 +9,7 @@ import { readTurn } from '../protocols/websocket/turn-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
 import { NO_EVIDENCE, readHeadEvidence } from './evidence.ts';
 import { expectationsOf } from './expectations.ts';
+import { UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, AttemptStart, HeaderLookup, RequestStart } from './observation.ts';
 import { type Ending, type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
@@ -29,9 +29,12 @@ export interface AttemptContext extends WatchedRequest {
   readonly upload: UploadClock;
   readonly receivedAt: number;
   readonly loopLagMs: number;
-  readonly pace: Scheduler;
+  /** The one that has committed, or until then the oldest that is still open. It speaks for the request. */
+  readonly attempt: AttemptMeter;
+  readonly attempts: readonly AttemptMeter[];
   flag(attempt: AttemptMeter, breach: Breach, ageMs?: number): void;
-  endLull(): void;
+  /** A decompressor has given more of a body. */
+  onDecoded(): void;
 }
 
 /** Measures one try at the upstream. Its times count from the request's arrival. */
@@ -80,17 +83,12 @@ export class AttemptMeter implements OutputListener {
 
   /** We could not tell a first token or a failure in this reply. */
   get unreadable(): boolean {
-    return this.gaveUp || this.reply.partlyRead || (this.#reader?.unreadable ?? false);
+    return this.gaveUp || (this.#reader?.unreadable ?? false);
   }
 
   /** The app gets nothing of it yet. */
   get held(): boolean {
     return this.start?.held === true && this.committedMs === null;
-  }
-
-  /** A first token and a recovery are news. The other tokens can wait to be decoded. */
-  get awaitsNews(): boolean {
-    return this.#reader === null || this.timeline.firstTokenMs === null || this.stalledNow.length > 0;
   }
 
   /** Output is still to come, and the client is ready for it. */
@@ -171,14 +169,6 @@ export class AttemptMeter implements OutputListener {
     return breaches;
   }
 
-  /** Whether it is in a long silence in which, if nothing comes, no check up to `lullMs` after the last finds anything new. */
-  isInLull(checkedAtMs: number, lullMs: number): boolean {
-    const { timeline } = this;
-    // A silence that is not yet the longest can still turn the verdict on a trickle either way. Other ceilings stay passed.
-    if (this.held || timeline.silentMs(checkedAtMs) < Math.max(lullMs, timeline.maxGapMs ?? 0)) return false;
-    return this.#breachesAt(checkedAtMs + lullMs).length === this.stalledNow.length;
-  }
-
   /** Joins how the attempt ended on the wire with what its reply has said. */
   judge(ending: Ending, error: string | null, status = this.status): Judgement {
     const { reply, timed, timeline } = this;
@@ -215,6 +205,13 @@ export class AttemptMeter implements OutputListener {
         for (const resume of waiting) guarded(this.#request.services.losses, resume);
       });
     }
+  }
+
+  /** Leaves the rest of the reply unread, if that frees memory. */
+  shed(): void {
+    if ((this.#reader?.heldBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
+    this.reply.partlyRead = true;
+    this.#reader?.shed?.();
   }
 
   /** From here on the reply counts as one that we cannot read. */
@@ -323,7 +320,7 @@ export class AttemptMeter implements OutputListener {
           header,
           facts: body.asked,
           listener: this.reply,
-          pace: this.#request.pace,
+          onDecoded: () => this.#request.onDecoded(),
           losses,
         });
   }

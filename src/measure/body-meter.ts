@@ -1,13 +1,13 @@
 import type { Asked, RequestFacts, Turn } from '../core/conversation.ts';
-import type { Burden, Detail, Scheduler } from '../core/overload.ts';
 import type { Losses } from '../core/sink.ts';
 import { type RequestReader, readRequest } from '../protocols/request-reader.ts';
 import { ConversationPrint } from './conversation-print.ts';
+import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { BodyObservation, RequestStart } from './observation.ts';
 import { PromptSampler } from './tokens/prompt-sampler.ts';
 
 /** Reads a copy of a request's body, and keeps the little that the rest of the measurement needs. */
-export class BodyMeter implements Burden {
+export class BodyMeter {
   readonly asked: Asked = {
     stream: false,
     reasoning: false,
@@ -31,22 +31,13 @@ export class BodyMeter implements Burden {
     return this.#reader !== null;
   }
 
-  /** The facts are worth waiting for. Those of a compressed body that was shed are not: they come late, and name no task. */
-  get reading(): boolean {
-    return this.#reader !== null && !(this.#ended && this.#reader.skimming);
-  }
-
   get heldBytes(): number {
     return (this.#reader?.heldBytes ?? 0) + (this.prompt?.heldBytes ?? 0);
   }
 
-  get unreadSince(): number | null {
-    return this.#reader?.unreadSince ?? null;
-  }
-
   shed(detail: Detail): void {
     if (detail === 'sample') this.prompt?.shrink();
-    this.#reader?.shed(detail);
+    else if ((this.#reader?.heldBytes ?? 0) > UNCOUNTED_BYTES) this.#reader?.shed();
     if (this.#reader?.skimming) this.prompt = this.#print = null;
   }
 
@@ -54,7 +45,7 @@ export class BodyMeter implements Burden {
   start(
     { dialect, upstreamPath, header }: RequestStart,
     losses: Losses,
-    pace: Scheduler,
+    onDecoded: () => void,
     onFacts: (facts: RequestFacts) => void,
   ): void {
     if (dialect !== null)
@@ -63,7 +54,7 @@ export class BodyMeter implements Burden {
         path: upstreamPath,
         header,
         losses,
-        pace,
+        onDecoded,
         onFacts,
         onTurns: (turns) => turns.length > 0 && this.#sample(turns).add(turns),
       });

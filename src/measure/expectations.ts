@@ -66,8 +66,6 @@ function progressDue(
   { api, body, upload }: RequestSoFar,
   { reader, gaveUp, start }: AttemptSoFar,
 ): Expectations['progress'] {
-  // An event that was skipped may have begun a silence that is normal.
-  if (reader?.lost === 'events') return 'opaque';
   if (reader?.timed) return reader.inLargeEvent ? 'bytes' : 'tokens';
   if (reader !== null) return reader.opaque ? 'opaque' : null;
   if (isTotalOnly(api)) return null;

@@ -1,24 +1,28 @@
-import { type Burden, DETAILS } from '../core/overload.ts';
 import { TransientSet } from '../core/transient-set.ts';
 
 const MAX_BYTES = 128 * 1024 * 1024;
 /** Shedding goes a little further than it must, so that the next chunk does not start it again. */
 const SHED_TO_SHARE = 15 / 16;
-const FILLING_SHARE = 1 / 8;
-/** A request that holds no more than this is not counted, which spares every ordinary stream the bookkeeping. */
+/** A request that keeps no more than this is not counted, which spares every ordinary stream the bookkeeping. */
 export const UNCOUNTED_BYTES = 8 * 1024;
 
-export interface WeighedBurden extends Burden {
-  /** Its request's. */
+/** What is given up, in this order. docs/limits.md says what each costs. */
+const DETAILS = ['sample', 'document'] as const;
+export type Detail = (typeof DETAILS)[number];
+
+export interface MemoryUser {
   readonly id: string;
+  /** Roughly. */
+  readonly heldBytes: number;
   /** What the bound last counted for it. */
   countedBytes: number;
+  shed(detail: Detail): void;
 }
 
-/** The one bound on the memory that measuring holds. Past it, those who hold the most give up detail. */
+/** The one bound on the memory of measuring. Past it, the requests that use the most give up detail. */
 export class MemoryBound {
   readonly #maxBytes: number;
-  readonly #burdens = new TransientSet<WeighedBurden>();
+  readonly #users = new TransientSet<MemoryUser>();
   #bytes = 0;
   #shedding = false;
 
@@ -26,30 +30,26 @@ export class MemoryBound {
     this.#maxBytes = maxBytes;
   }
 
-  get filling(): boolean {
-    return this.#bytes > this.#maxBytes * FILLING_SHARE;
-  }
-
-  /** To be called whenever what a burden holds may have changed. */
-  weigh(burden: WeighedBurden): void {
-    const held = burden.heldBytes;
-    const counted = held > UNCOUNTED_BYTES ? held : 0;
-    if (counted === burden.countedBytes) return;
-    if (burden.countedBytes === 0) this.#burdens.add(burden);
-    else if (counted === 0) this.#burdens.delete(burden);
-    this.#bytes += counted - burden.countedBytes;
-    burden.countedBytes = counted;
+  /** To be called when what a request keeps may have changed. */
+  recount(user: MemoryUser): void {
+    const bytes = user.heldBytes;
+    const counted = bytes > UNCOUNTED_BYTES ? bytes : 0;
+    if (counted === user.countedBytes) return;
+    if (user.countedBytes === 0) this.#users.add(user);
+    else if (counted === 0) this.#users.delete(user);
+    this.#bytes += counted - user.countedBytes;
+    user.countedBytes = counted;
     if (this.#bytes > this.#maxBytes && !this.#shedding) this.#shed();
   }
 
   #shed(): void {
     this.#shedding = true;
-    const heaviestFirst = [...this.#burdens].sort((a, b) => b.countedBytes - a.countedBytes);
+    const heaviestFirst = [...this.#users].sort((a, b) => b.countedBytes - a.countedBytes);
     for (const detail of DETAILS) {
-      for (const burden of heaviestFirst) {
+      for (const user of heaviestFirst) {
         if (this.#bytes <= this.#maxBytes * SHED_TO_SHARE) break;
-        burden.shed(detail);
-        this.weigh(burden);
+        user.shed(detail);
+        this.recount(user);
       }
     }
     this.#shedding = false;

@@ -4,7 +4,6 @@ import type { RequestRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
 import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
-import { Backlog } from './backlog.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
 import { RecentWaits } from './recent-waits.ts';
@@ -37,26 +36,19 @@ export class Meter {
   constructor(options: MeterOptions) {
     const { clock, settings, telemetry, losses } = options;
     this.#open = options.openRequests ?? new TransientSet();
-    const memory = new MemoryBound(options.maxHeldBytes);
-    const backlog = new Backlog(clock, memory);
     const ticker = new Ticker(clock, {
       tick: (lagMs) => {
-        backlog.drain();
         options.onLag?.(lagMs);
         if (lagMs > 0) for (const request of this.#open) request.notePause(lagMs);
       },
       checkShift: (shift, settledAt) => {
-        for (const request of this.#shifts[shift] ?? []) {
-          if (settledAt < request.lullEndsAt) continue;
-          backlog.run({ takeStep: () => guarded(losses, () => request.watch(settledAt)) }, 0);
-        }
+        for (const request of this.#shifts[shift] ?? []) guarded(losses, () => request.watch(settledAt));
       },
     });
     this.#services = {
       ...options,
       ticker,
-      backlog,
-      memory,
+      memory: new MemoryBound(options.maxHeldBytes),
       linker: new TaskLinker(),
       tasks: new TaskTracker({
         clock,

@@ -32,8 +32,6 @@ export interface RequestStart {
    * so the owner looks only afterwards. Given where there are replicas or hedging, which decide by what it knows.
    */
   onNews?(): void;
-  /** Its owner decides nothing by what the meter knows, so observations may wait until the end of the turn. */
-  batched?: boolean;
 }
 
 /** What sets one turn of a WebSocket apart from a request. */

@@ -3,7 +3,6 @@
 import { roundTenth } from '../core/format.ts';
 import type { RequestRecord } from '../core/record.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
-import type { AttemptMeters } from './attempt-meters.ts';
 import { expectationsOf, isUnhurried } from './expectations.ts';
 import type { ComparableCall, WaitKind } from './recent-waits.ts';
 import { allowsThinking, CEILINGS, isThinking, silenceOf } from './stalls.ts';
@@ -17,7 +16,7 @@ const CAUTIOUS_MS = 20_000;
 /** Shorter pauses of ours mean a busy host. They would add up to hide a hang for good, since the client is gone. */
 const STANDSTILL_MS = 1000;
 
-type Call = AttemptContext & ComparableCall & { readonly attempts: AttemptMeters };
+type Call = AttemptContext & ComparableCall;
 
 /** What a client awaits from an attempt. */
 export interface ClientWait {
@@ -65,7 +64,7 @@ export function waitingOf(call: Call, attempt: AttemptMeter, atMs: number): Clie
 
 /** Tells each attempt that the client left at `atMs` whether it was overdue. Returns the wait that was a stall, if any. */
 export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
-  const { lead, all } = call.attempts;
+  const { attempt: lead, attempts: all } = call;
   if (!lead.keepsClientWaiting) return null;
   const racing = lead.committedMs === null ? all.filter(({ status }) => (status ?? 0) < 300) : [lead];
   let waitedMs = Number.POSITIVE_INFINITY;
@@ -85,10 +84,10 @@ export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
 export function learnWaits(call: Call, record: RequestRecord): void {
   const { outcome, stalls, timed, api, firstTokenMs, maxGapMs, totalMs } = record;
   if (outcome !== 'ok' || stalls.length > 0 || timed === false || api === 'other') return;
-  if (isUnhurried(call, call.attempts.lead)) return;
+  if (isUnhurried(call, call.attempt)) return;
   const { waits } = call.services;
   const uploadMs = call.upload.readingMs(firstTokenMs ?? totalMs);
   if (firstTokenMs !== null) waits.add(call, 'first_token', firstTokenMs - uploadMs);
   if (maxGapMs !== null) waits.add(call, 'gap', maxGapMs);
-  if (!call.attempts.lead.timed) waits.add(call, 'total', totalMs - uploadMs);
+  if (!call.attempt.timed) waits.add(call, 'total', totalMs - uploadMs);
 }

@@ -3,18 +3,16 @@ import type { RequestFacts } from '../core/conversation.ts';
 import { roundTenth } from '../core/format.ts';
 import { guarded } from '../core/guard.ts';
 import { newRequestId, newTraceId, parseTraceParent } from '../core/ids.ts';
-import type { Scheduler } from '../core/overload.ts';
 import { type Api, FORMAT_VERSION, type OpenRecord, type Stall, type StallKind } from '../core/record.ts';
 import type { Budget } from '../core/settings.ts';
 import type { OwnSpan, TraceParent } from '../core/sink.ts';
 import { nameInHeader, nameOf } from '../core/text.ts';
 import { whyStalled } from '../core/why.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
-import { type AttemptContext, type AttemptMeter, NOT_STALLED } from './attempt-meter.ts';
-import { AttemptMeters } from './attempt-meters.ts';
+import { type AttemptContext, AttemptMeter, NOT_STALLED } from './attempt-meter.ts';
 import { BodyMeter } from './body-meter.ts';
+import { type Detail, type MemoryUser, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, Finished, Observation, Observer, RequestStart } from './observation.ts';
-import { ObservationQueue } from './observation-queue.ts';
 import { judgeLeaving, learnWaits, waitingOf } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
 import { RequestTask } from './request-task.ts';
@@ -23,18 +21,15 @@ import { type Breach, concernsRequest } from './stalls.ts';
 import { settleTokenCounts } from './token-counts.ts';
 import { UploadClock } from './upload-clock.ts';
 
-/** How far ahead the check of a silent request looks, to spare it the checks in between. */
-const LULL_MS = 1000;
-
 /** Once the request is over, its body and then its reply may still be with a decompressor. */
 type MeterPhase =
   { name: 'open' } | { name: 'readingBody'; finished: Finished; at: number } | { name: 'concluding' };
 
 /**
  * Measures one request from copies of its bytes, and ends in exactly one record. It holds no socket.
- * This is the boundary between forwarding and measuring: no method throws, and under load it may fall behind.
+ * This is the boundary between forwarding and measuring: no method throws.
  */
-export class RequestMeter implements Observer, AttemptContext {
+export class RequestMeter implements Observer, AttemptContext, MemoryUser {
   readonly id: string;
   readonly startedAtEpochMs: number;
   readonly receivedAt: number;
@@ -48,7 +43,9 @@ export class RequestMeter implements Observer, AttemptContext {
   readonly body = new BodyMeter();
   readonly task: RequestTask;
   readonly upload = new UploadClock();
-  readonly attempts: AttemptMeters = new AttemptMeters(this);
+  attempt: AttemptMeter = new AttemptMeter(this);
+  /** The first is there from the request's arrival, since the wait for its first token includes the queue. */
+  readonly attempts = [this.attempt];
   span?: OwnSpan;
   model: string | null = null;
   /** By the request's own words. A model that has reasoned before may not do so for this one. */
@@ -58,12 +55,10 @@ export class RequestMeter implements Observer, AttemptContext {
   loopLagMs = 0;
   /** The request is over, and all its bytes have been read. */
   concluded = false;
-  /** A check before this time would find what the last one found. */
-  lullEndsAt = Number.NEGATIVE_INFINITY;
+  countedBytes = 0;
   #phase: MeterPhase = { name: 'open' };
-  readonly #queue: ObservationQueue;
-  /** `finished` has been observed, though it may not have been applied. */
-  #over = false;
+  /** The bytes of the reply that have come since its memory was counted. */
+  #uncountedBytes = 0;
   #clientLeft = false;
 
   constructor(start: RequestStart, services: MeterServices) {
@@ -74,7 +69,6 @@ export class RequestMeter implements Observer, AttemptContext {
     this.start = start;
     this.services = services;
     this.task = new RequestTask(services);
-    this.#queue = new ObservationQueue(this, services);
     this.startedAtEpochMs = clock.epochMs() - Math.round(now - this.receivedAt);
     this.id = newRequestId(this.startedAtEpochMs);
     this.parent = parseTraceParent(header('traceparent'), header('tracestate'));
@@ -86,35 +80,42 @@ export class RequestMeter implements Observer, AttemptContext {
     if (dialect === null) return;
     guarded(losses, () => {
       this.task.joinNamed(nameInHeader(header('x-tailspan-task')), this.parent?.traceId ?? null);
-      if (turn === undefined) this.body.start(start, losses, this.pace, (facts) => this.#onFacts(facts));
+      if (turn === undefined)
+        this.body.start(
+          start,
+          losses,
+          () => this.onDecoded(),
+          (facts) => this.#onFacts(facts),
+        );
     });
   }
 
   observe(observation: Observation, at: number = this.services.clock.now()): void {
-    if (this.#over) return;
-    this.endLull();
-    if (observation.type === 'finished') {
-      this.notePause(this.services.ticker.lagAt(at));
-      this.#over = true;
-    }
-    // An attempt whose start still waits in the queue has no meter yet.
-    const isRoutineToken =
-      observation.type === 'replyData' && this.attempts.all[observation.attempt ?? 0]?.awaitsNews === false;
-    this.#queue.add(observation, at, isRoutineToken ? 'nextTick' : this.start.batched ? 'turnEnd' : 'now');
+    if (this.#phase.name !== 'open') return;
+    this.#apply(observation, at);
+    // Counting asks every reader, which would cost too much for each token.
+    this.#uncountedBytes += observation.type === 'replyData' ? observation.chunk.length : UNCOUNTED_BYTES;
+    if (this.#uncountedBytes < UNCOUNTED_BYTES) return;
+    this.#uncountedBytes = 0;
+    this.services.memory.recount(this);
   }
 
-  /** Whether all that came up to `at` has been read. */
-  hasRead(at: number): boolean {
-    return (this.#queue.unreadSince ?? Number.POSITIVE_INFINITY) > at;
+  onDecoded(): void {
+    this.services.memory.recount(this);
+    this.start.onNews?.();
   }
 
-  get pace(): Scheduler {
-    return this.#queue.pace;
+  get heldBytes(): number {
+    if (this.concluded) return 0;
+    return this.attempts.reduce((bytes, { reader }) => bytes + (reader?.heldBytes ?? 0), this.body.heldBytes);
   }
 
-  /** The attempt that speaks for the request. */
-  get attempt(): AttemptMeter {
-    return this.attempts.lead;
+  shed(detail: Detail): void {
+    guarded(this.services.losses, () => {
+      this.body.shed(detail);
+      if (detail === 'document') for (const attempt of this.attempts) attempt.shed();
+    });
+    this.start.onNews?.();
   }
 
   get origin(): string | null {
@@ -135,71 +136,43 @@ export class RequestMeter implements Observer, AttemptContext {
   }
 
   snapshot(): OpenRecord {
-    this.#queue.catchUpIfQuick();
     return openRecord(this, this.attempt, this.ageMs());
   }
 
   /** Whether the reply whose head has just been observed is a stream that we can follow. */
-  replyIsTimed(contentType: string): boolean {
-    const { asked, undescribed } = this.body;
-    // A plain answer to a plain request is told apart without reading ahead of the write.
-    if (contentType.includes('application/json') && !undescribed && !asked.stream && !asked.unread)
-      return false;
-    this.#queue.catchUpIfQuick();
+  replyIsTimed(): boolean {
     return this.attempt.timed;
   }
 
   /** The bytes that would end the reply with an error in its own dialect, or null if nothing can be added. */
   errorEvent(error: ProxyError): Buffer | null {
-    this.#queue.catchUp();
     return guarded(this.services.losses, () => this.attempt.errorEvent(error));
   }
 
   notePause(lagMs: number): void {
-    if (lagMs <= this.loopLagMs || this.#over) return;
-    this.loopLagMs = Math.min(lagMs, this.ageMs());
-    this.endLull();
+    if (lagMs > this.loopLagMs) this.loopLagMs = Math.min(lagMs, this.ageMs());
   }
 
   /** Flags the ceilings that this request had passed at `settledAt`. */
   watch(settledAt: number): void {
     if (this.api === 'other') return;
-    this.#queue.shedIfLate(settledAt);
-    if (this.#over) return;
-    // Of the time since the oldest unread bytes came, we know nothing yet.
-    const readUntil = Math.min(
-      settledAt,
-      this.#queue.unreadSince ?? settledAt,
-      this.start.turn?.unreadSince() ?? settledAt,
-    );
-    for (const attempt of this.attempts.all) {
+    for (const attempt of this.attempts) {
       const leads = attempt === this.attempt;
       // A failure that is held waits for the rest of the upload, in which the client may stall.
       if (attempt.endedMs !== null && (!leads || (attempt.held && this.upload.endedMs !== null))) continue;
-      const breaches = attempt.check(readUntil - this.receivedAt);
+      // Of the time since the oldest bytes that are still with a decompressor, we know nothing yet.
+      const unreadSince = attempt.reader?.unreadSince ?? this.start.turn?.unreadSince() ?? settledAt;
+      const breaches = attempt.check(Math.min(settledAt, unreadSince) - this.receivedAt);
       for (const breach of breaches) if (leads || !concernsRequest(breach.kind)) this.flag(attempt, breach);
       if (breaches.length > 0 || attempt.held) this.start.onNews?.();
       // Whether another attempt can still save a held one is for the owner to say.
       const { fatalStall } = attempt;
       if (fatalStall !== null && leads && !attempt.held) this.start.onAbort?.(fatalStall);
     }
-    this.#noteLull(readUntil);
   }
 
-  /** For whatever may change what the next check finds. */
-  endLull(): void {
-    this.lullEndsAt = Number.NEGATIVE_INFINITY;
-  }
-
-  #noteLull(checkedAt: number): void {
-    // A turn's bytes may wait on its socket, and a second attempt has ceilings of its own.
-    if (this.start.turn !== undefined || this.attempts.all.length > 1 || this.body.undescribed) return;
-    if (this.attempt.isInLull(checkedAt - this.receivedAt, LULL_MS) && this.#queue.unreadSince === null)
-      this.lullEndsAt = checkedAt + LULL_MS;
-  }
-
-  /** For the queue alone. This is the guard of all measuring. It is written out, since a closure for each token would show in the profile. */
-  apply(observation: Observation, at: number): void {
+  /** The guard of all measuring. It is written out, since a closure for each token would show in the profile. */
+  #apply(observation: Observation, at: number): void {
     let part: { giveUp(): void } = this.body;
     try {
       switch (observation.type) {
@@ -223,9 +196,11 @@ export class RequestMeter implements Observer, AttemptContext {
         case 'finished':
           this.#finish(observation, at);
           break;
-        default:
-          part = this.attempts.of(observation);
-          this.#applyToAttempt(observation, at);
+        default: {
+          const attempt = this.#attemptOf(observation);
+          part = attempt;
+          this.#applyToAttempt(attempt, observation, at);
+        }
       }
     } catch {
       this.services.losses.unmeasured('internal');
@@ -235,13 +210,32 @@ export class RequestMeter implements Observer, AttemptContext {
     }
   }
 
-  #applyToAttempt(observation: AttemptObservation, at: number): void {
-    const { held, reply } = this.attempts.of(observation);
-    this.attempts.apply(observation, at);
+  #attemptOf({ type, attempt = 0 }: AttemptObservation): AttemptMeter {
+    // The client reads only the reply that has committed.
+    if (type === 'clientBlocked' || type === 'clientResumed') return this.attempt;
+    this.attempts[attempt] ??= new AttemptMeter(this);
+    return this.attempts[attempt];
+  }
+
+  #applyToAttempt(attempt: AttemptMeter, observation: AttemptObservation, at: number): void {
+    const { held, reply } = attempt;
+    attempt.apply(observation, at);
+    if (observation.type === 'committed') this.#handOver(attempt);
+    else if (this.attempt.endedMs !== null && this.attempt.committedMs === null)
+      this.#handOver(this.attempts.find(({ endedMs }) => endedMs === null) ?? this.attempt);
     if (held) this.start.onNews?.();
     // The app may send its next call as soon as it reads the end, before the upstream closes this one.
     const reachesApp = held ? observation.type === 'committed' : observation.type === 'replyData';
     if (reachesApp && reply.finished && reply.sawText) this.task.replied(reply, at);
+  }
+
+  /** A `total` or `client` stall is the request's own, whichever attempt wins. */
+  #handOver(next: AttemptMeter): void {
+    const last = this.attempt;
+    if (next === last) return;
+    next.stalls.push(...last.stalls.filter(({ kind }) => concernsRequest(kind)));
+    last.stalls = last.stalls.filter(({ kind }) => !concernsRequest(kind));
+    this.attempt = next;
   }
 
   #onFacts(facts: RequestFacts): void {
@@ -251,13 +245,9 @@ export class RequestMeter implements Observer, AttemptContext {
       this.asksToReason = facts.reasoning;
       const print = this.body.describe(facts, this.model !== null && reasoningModels.has(this.model));
       this.budget = matchBudget(settings().budgets, this);
-      if (print !== null) this.task.infer(print, facts.previousResponseId, this, () => this.#onKnown());
+      if (print !== null) this.task.infer(print, facts.previousResponseId, this);
       else if (this.start.turn) this.task.joinInferred(this.start.turn.task ?? this.id);
     });
-    this.#onKnown();
-  }
-
-  #onKnown(): void {
     this.start.onNews?.();
     this.#concludeWhenRead();
   }
@@ -295,6 +285,7 @@ export class RequestMeter implements Observer, AttemptContext {
   }
 
   #finish(finished: Finished, at: number): void {
+    this.notePause(this.services.ticker.lagAt(at));
     this.#phase = { name: 'readingBody', finished, at };
     this.services.onFinished(this);
     this.body.close();
@@ -309,13 +300,13 @@ export class RequestMeter implements Observer, AttemptContext {
   }
 
   #concludeWhenRead(): void {
-    if (this.#phase.name !== 'readingBody' || this.body.undescribed || this.task.inferring) return;
+    if (this.#phase.name !== 'readingBody' || this.body.undescribed) return;
     const { finished, at } = this.#phase;
     const { attempt, services } = this;
     this.#phase = { name: 'concluding' };
     attempt.close(() => {
       this.concluded = true;
-      this.#queue.close();
+      services.memory.recount(this);
       attempt.releaseSamples();
       const totalMs = at - this.receivedAt;
       if (finished.ending === 'client_closed') guarded(services.losses, () => this.#judgeLeaving(totalMs));

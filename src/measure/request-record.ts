@@ -4,7 +4,6 @@ import { type AttemptRecord, FORMAT_VERSION, type OpenRecord, type RequestRecord
 import { nameOf } from '../core/text.ts';
 import { missedObjectives } from '../core/why/objectives.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
-import type { AttemptMeters } from './attempt-meters.ts';
 import { retryOf } from './evidence.ts';
 import type { Finished } from './observation.ts';
 import type { RequestTask } from './request-task.ts';
@@ -14,7 +13,6 @@ const UNKNOWN_WAIT = { uploadMs: null, headersMs: null, firstTokenMs: null, firs
 
 interface MeasuredRequest extends AttemptContext {
   readonly task: RequestTask;
-  readonly attempts: AttemptMeters;
   readonly queueMs: number | null;
 }
 
@@ -56,7 +54,7 @@ function addTimeline(
 
 /** All but the counts that have to be estimated, and the speed. */
 export function finalRecord(request: MeasuredRequest, finished: Finished, totalMs: number): RequestRecord {
-  const { lead, all } = request.attempts;
+  const { attempt: lead, attempts: all } = request;
   const { timeline, reply, timed } = lead;
   const { ending, error, status = lead.held ? null : lead.status } = finished;
   const judgement = lead.judge(ending, error, status);
@@ -66,7 +64,7 @@ export function finalRecord(request: MeasuredRequest, finished: Finished, totalM
     ending === 'delivered' ? totalMs : Math.max(lead.lastChunkAt - request.receivedAt, lead.committedMs ?? 0);
   const record = recordOf(request, lead, totalMs, judgement.outcome, roundTenth(totalMs));
   record.status = status;
-  if (lead.reader?.lost === 'reading') record.lastTokenMs = record.maxGapMs = record.maxGapAtMs = null;
+  if (reply.partlyRead) record.lastTokenMs = record.maxGapMs = record.maxGapAtMs = null;
   record.error = judgement.error;
   record.flushMs = judgement.flushed ? roundTenth(flushMs) : null;
   for (const [index, entry] of record.attempts?.entries() ?? []) {
@@ -178,7 +176,7 @@ function recordOf<Outcome, Total>(
   if (uploadHeldMs > 0) record.uploadHeldMs = uploadHeldMs;
   if (start.turn)
     Object.assign(record, { socketId: start.turn.socketId }, start.turn.unmarked && UNKNOWN_WAIT);
-  if (attempts.all.length > 1) record.attempts = attempts.all.map(attemptRecordOf);
+  if (attempts.length > 1) record.attempts = attempts.map(attemptRecordOf);
   return record;
 }
 

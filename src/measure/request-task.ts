@@ -1,4 +1,3 @@
-import { guarded } from '../core/guard.ts';
 import type { TaskSource } from '../core/record.ts';
 import type { ConversationPrint } from './conversation-print.ts';
 import type { MeterServices } from './services.ts';
@@ -8,8 +7,6 @@ import type { ConversationKeys, EarlierReply, ReplyMarks } from './task-linker.t
 export class RequestTask {
   id: string | null = null;
   source: TaskSource | null = null;
-  /** It waits for earlier requests to be read, one of which it may continue. */
-  inferring = false;
   readonly #services: MeterServices;
   #keys: ConversationKeys | null = null;
   #reply: EarlierReply | null = null;
@@ -35,31 +32,19 @@ export class RequestTask {
     this.#services.tasks.callOpened(id);
   }
 
-  /** Unless a header has named the task: joins the one that the request continues, or starts one, and then calls `done`. */
+  /** Unless a header has named the task: joins the one that the request continues, or starts one. */
   infer(
     print: ConversationPrint,
     previousResponseId: string | null,
     request: { id: string; app: string | null; receivedAt: number },
-    done: () => void,
   ): void {
-    const { settings, linker, backlog, losses } = this.#services;
+    const { settings, linker } = this.#services;
     const { infer, idleMs } = settings().tasks;
     if (this.id !== null || !infer) return;
-    const link = (): void => {
-      const conversation = { print, previousResponseId, app: request.app };
-      const { task, keys } = linker.link(conversation, request.receivedAt, idleMs);
-      this.#keys = keys;
-      this.#join(task ?? request.id, 'inferred');
-    };
-    this.inferring = true;
-    // The reply that this request continues may still be waiting to be decoded.
-    backlog.runInOrder({
-      takeStep: () => {
-        guarded(losses, link);
-        this.inferring = false;
-        guarded(losses, done);
-      },
-    });
+    const conversation = { print, previousResponseId, app: request.app };
+    const { task, keys } = linker.link(conversation, request.receivedAt, idleMs);
+    this.#keys = keys;
+    this.#join(task ?? request.id, 'inferred');
   }
 
   /** The reply is over, so a later request may continue it. Saying so again moves its end. */

@@ -2,7 +2,6 @@ import type { Clock } from '../core/clock.ts';
 import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
-import type { Backlog } from './backlog.ts';
 import type { MemoryBound } from './memory-bound.ts';
 import type { RecentWaits } from './recent-waits.ts';
 import type { TaskLinker } from './task-linker.ts';
@@ -22,7 +21,6 @@ export interface MeterDependencies {
 /** What the meters of all requests share. */
 export interface MeterServices extends MeterDependencies {
   ticker: Ticker;
-  backlog: Backlog;
   memory: MemoryBound;
   linker: TaskLinker;
   tasks: TaskTracker;

@@ -69,7 +69,7 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
   constructor(options: SocketMeterOptions) {
     this.#options = options;
     this.#follower = options.protocol?.follow(this, new URLSearchParams(options.query)) ?? null;
-    this.#messages = new MessageReader(options.allowance, options.handshake.pace, this);
+    this.#messages = new MessageReader(options.allowance, this);
     this.#frames = {
       client: new FrameReader(this.#frameListener('client')),
       server: new FrameReader(this.#frameListener('server')),

@@ -15,7 +15,7 @@ export function settleTokenCounts(
   record: RequestRecord,
   reply: ReplyTally,
   prompt: PromptSampler | null,
-  { estimator, losses, backlog }: Pick<MeterServices, 'estimator' | 'losses' | 'backlog'>,
+  { estimator, losses }: Pick<MeterServices, 'estimator' | 'losses'>,
   done: () => void,
 ): void {
   const finish = (): void => {
@@ -50,8 +50,7 @@ export function settleTokenCounts(
     // An early count is a floor: it may include reasoning that we never saw.
     if (outputTokens !== null) record.outputTokens = Math.max(outputTokens, record.outputTokens ?? 0);
     if (inputTokens !== null || outputTokens !== null) record.tokenSource = 'estimated';
-    // A thousand counts can come back in one turn.
-    backlog.run({ takeStep: () => guarded(losses, finish) }, 0);
+    guarded(losses, finish);
   });
 }
 

@@ -1,6 +1,5 @@
 import { isTotalOnly } from '../core/apis.ts';
 import type { Asked } from '../core/conversation.ts';
-import type { Burden, Detail, Scheduler } from '../core/overload.ts';
 import { NOT_A_REPLY, type ReplyListener } from '../core/signals.ts';
 import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import type { Dialect, ProxyError } from './dialects/dialect.ts';
@@ -20,7 +19,6 @@ import { ReplyEnding } from './reply-ending.ts';
 import { FirstDocument, WholeBody } from './whole-reply.ts';
 import { type Decompressor, decompressorFor } from './wire/decompress.ts';
 import type { Framer } from './wire/framer.ts';
-import { lastEventsOf } from './wire/last-events.ts';
 
 /** An event that is past this size takes time to arrive, and a heartbeat never gets there. */
 const LARGE_EVENT_BYTES = 16 * 1024;
@@ -35,13 +33,16 @@ export interface ReplyOptions {
   facts: Readonly<Partial<Asked>>;
   listener: ReplyListener;
   losses: Losses;
-  pace?: Scheduler;
+  /** More of a compressed body has been read, some time after its `push`. */
+  onDecoded?(): void;
 }
 
 /** Reads a copy of a reply body and signals what it finds. Never throws. Each answer is as of the bytes so far. */
-export interface ReplyReader extends Partial<Burden> {
-  /** What it has given up for lack of time or memory. */
-  readonly lost?: 'events' | 'reading' | null;
+export interface ReplyReader {
+  /** Roughly the memory that it takes. */
+  readonly heldBytes?: number;
+  /** When the oldest bytes arrived that are still with the decompressor. */
+  readonly unreadSince?: number | null;
   /** True while the reply is a stream of events that we can read, so that we would see a token if it came. */
   readonly timed: boolean;
   /** It seems to be a stream, though not one that we can time, so only its bytes show that it moves. */
@@ -55,6 +56,8 @@ export interface ReplyReader extends Partial<Burden> {
   message?(message: Fields, arrivedAt: number): void;
   /** Calls `done` once all that was pushed has been read: at once, unless the body is compressed. */
   end(clean: boolean, done: () => void): void;
+  /** Frees its memory, and leaves the rest of the reply unread. */
+  shed?(): void;
   destroy(): void;
   /** The bytes that end this stream with an error which its client raises, or null where none can follow. */
   errorEvent(error: ProxyError, userAgent?: string): Buffer | null;
@@ -65,7 +68,6 @@ export function readReply(options: ReplyOptions): ReplyReader {
 }
 
 class BodyReader implements ReplyReader {
-  lost: 'events' | 'reading' | null = null;
   readonly #options: ReplyOptions;
   readonly #contentType: string;
   readonly #reply: ReplyTracker;
@@ -91,7 +93,7 @@ class BodyReader implements ReplyReader {
     this.#decompressor = decompressorFor(options.header('content-encoding'), {
       data: (chunk, arrivedAt) => this.#read(chunk, arrivedAt),
       failed: (reason) => this.#fail(reason),
-      pace: options.pace,
+      decoded: options.onDecoded,
     });
     if (!this.#decompressor) this.#fail('encoding');
     if (status >= 300) {
@@ -135,21 +137,11 @@ class BodyReader implements ReplyReader {
     return this.#decompressor?.unreadSince ?? null;
   }
 
-  shed(detail: Detail): void {
+  shed(): void {
     if (this.#closed || this.#failed) return;
-    if (
-      detail === 'events' &&
-      this.lost === null &&
-      (this.#framing === 'sse' || this.#framing === 'ndjson')
-    ) {
-      this.lost = detail;
-      this.#options.losses.unmeasured('overload');
-    } else if (detail === 'reading') {
-      this.lost = detail;
-      this.#fail('overload');
-      this.#framer = this.#whole = this.#first = null;
-      this.#decompressor?.destroy();
-    }
+    this.#fail('overload');
+    this.#framer = this.#whole = this.#first = null;
+    this.#decompressor?.destroy();
   }
 
   push(chunk: Buffer, arrivedAt: number): void {
@@ -202,9 +194,7 @@ class BodyReader implements ReplyReader {
   #feed(chunk: Buffer): void {
     if (this.#framer) {
       const before = this.#events.count;
-      const framing = this.#framing;
-      if (this.lost === null || (framing !== 'sse' && framing !== 'ndjson')) this.#framer.push(chunk);
-      else for (const piece of lastEventsOf(chunk, framing)) this.#framer.push(piece);
+      this.#framer.push(chunk);
       this.#bytesSinceEvent = this.#events.count === before ? this.#bytesSinceEvent + chunk.length : 0;
     } else if (this.#framing === 'audio') {
       this.#options.listener.event(this.#events.arrivedAt);

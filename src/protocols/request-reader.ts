@@ -1,6 +1,5 @@
 import type { RequestFacts, Turn } from '../core/conversation.ts';
 import { guarded } from '../core/guard.ts';
-import type { Burden, Detail, Scheduler } from '../core/overload.ts';
 import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
 import { type BodyParser, FormBody, JsonBody } from './body-parsers.ts';
@@ -17,17 +16,22 @@ export interface RequestOptions {
   path: string;
   header(name: string): string | undefined;
   losses: Losses;
-  pace?: Scheduler;
+  /** More of a compressed body has been read, some time after its `push`. */
+  onDecoded?(): void;
   /** If given, takes the messages of a long conversation in batches as they come, so that they are never all held. */
   onTurns?(turns: Turn[]): void;
   /** Called exactly once. */
   onFacts(facts: RequestFacts): void;
 }
 
-export interface RequestReader extends Burden {
+export interface RequestReader {
+  /** Roughly the memory that it takes. */
+  readonly heldBytes: number;
   /** The conversation was given up, so the facts will have no turns, and are only those at the top of the body. */
   readonly skimming: boolean;
   push(chunk: Buffer, arrivedAt?: number): void;
+  /** Lets go of the conversation, or if that is gone already, of the decompressor. */
+  shed(): void;
   /** The facts follow at once, unless the body is compressed. */
   end(): void;
   /** Gives the facts now, from what has been read so far. */
@@ -49,7 +53,7 @@ class FactsReader implements RequestReader {
   #batchOfferedTools = false;
 
   constructor(options: RequestOptions) {
-    const { dialect, path, header, losses, pace, onTurns } = options;
+    const { dialect, path, header, losses, onDecoded, onTurns } = options;
     const onBatch = (batch: Fields): void => {
       this.#batchOfferedTools ||= offersTools(batch);
       onTurns?.(dialect.request(batch, path).turns ?? []);
@@ -59,7 +63,7 @@ class FactsReader implements RequestReader {
       // A compressed body comes back from zlib outside the meter's own guard.
       data: (chunk) => void guarded(losses, () => this.#body?.push(chunk)),
       failed: (reason) => this.#fail(reason),
-      pace,
+      decoded: onDecoded,
     };
     this.#options = options;
     this.#body = boundary === null ? new JsonBody(losses, onTurns && onBatch) : new FormBody(boundary);
@@ -71,15 +75,11 @@ class FactsReader implements RequestReader {
     return (this.#body?.heldBytes ?? 0) + (this.#decompressor?.heldBytes ?? 0);
   }
 
-  get unreadSince(): number | null {
-    return this.#decompressor?.unreadSince ?? null;
-  }
-
-  shed(detail: Detail): void {
-    if (detail === 'conversation' && !this.skimming && this.#body?.skim()) {
+  shed(): void {
+    if (!this.skimming && this.#body?.skim()) {
       this.skimming = true;
       this.#options.losses.unmeasured('overload');
-    } else if (detail === 'reading' && this.#decoded && this.#decompressor?.compressed) {
+    } else if (this.#decoded && this.#decompressor?.compressed) {
       this.#fail('overload');
       this.#decompressor.destroy();
     }

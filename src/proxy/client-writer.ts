@@ -46,7 +46,7 @@ export class ClientWriter {
   writeHead(
     { status, statusText, headers, header, length }: ReplyHead,
     hideUsage: boolean,
-    isTimed: (contentType: string) => boolean,
+    isTimed: boolean,
   ): void {
     const contentType = header('content-type') ?? '';
     const isStream = STREAM_TYPE.test(contentType);
@@ -54,8 +54,7 @@ export class ClientWriter {
       this.#filter = new UsageChunkFilter();
     const sent = this.#filter === null ? headers : without(headers, 'content-length');
     sent.push('x-tailspan-id', this.#requestId);
-    if ((isStream || isTimed(contentType)) && !header('x-accel-buffering'))
-      sent.push('x-accel-buffering', 'no');
+    if ((isStream || isTimed) && !header('x-accel-buffering')) sent.push('x-accel-buffering', 'no');
     this.#hasLength = length !== null;
     this.#response.sendDate = false;
     this.#response.writeHead(status, /^[\t -~]*$/.test(statusText) ? statusText : '', sent);

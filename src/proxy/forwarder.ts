@@ -106,7 +106,7 @@ export class Forwarder implements Outgoing {
     }
     this.#state = 'started';
     // Where the body has already shown that its budget does not hedge, there is nothing to hold.
-    if (!meter.body.reading && meter.budget.hedge === undefined) this.held = false;
+    if (!meter.body.undescribed && meter.budget.hedge === undefined) this.held = false;
     if (this.held)
       this.#race = new Race(this, placement, this.#context.hedging, this.#context.heldBytes, this.#app);
     else this.sendings.push(new Sending(this, 'first', placement, this.#app));

@@ -34,7 +34,7 @@ export class Placer {
       mayTest: api !== 'other',
     };
     if (!replicas.several || start.onNews === undefined) return placement;
-    if (bodyComplete && (body.reading || task.inferring)) return null;
+    if (bodyComplete && body.undescribed) return null;
     const responseId = body.previousResponseId ?? STORED_REPLY.exec(start.path)?.[1];
     if (responseId !== undefined) {
       placement.required = replicas.byResponseId.get(responseId);

@@ -73,7 +73,6 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       header: (name) => headerValue(incoming.headers, name),
       transport: websocket && method === 'GET' ? 'websocket' : 'http',
       onNews: needsNews ? () => this.#forwarder?.reviewSoon() : undefined,
-      batched: !needsNews && !websocket,
       onAbort: (kind) => this.abort(kind),
     });
     this.#client = new ClientWriter(response, this.#meter.id, context.clock, this);
@@ -134,9 +133,7 @@ export class ProxiedRequest implements RaceListener, ClientListener {
 
   onHead(head: ReplyHead): void {
     const body = this.#forwarder?.body;
-    this.#client.writeHead(head, body?.askedForUsage ?? false, (contentType) =>
-      this.#meter.replyIsTimed(contentType),
-    );
+    this.#client.writeHead(head, body?.askedForUsage ?? false, this.#meter.replyIsTimed());
     body?.dropCopy();
     this.#state = 'delivering';
   }

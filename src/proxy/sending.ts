@@ -69,7 +69,7 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   /** The meter of the latest attempt. */
   get measured(): AttemptMeter | undefined {
-    return this.#outgoing.meter.attempts.all[this.index];
+    return this.#outgoing.meter.attempts[this.index];
   }
 
   /** Goes out as soon as it has a slot. `takeSlot` alone sends it now or not at all. */

@@ -35,7 +35,10 @@ export function metered(
     maxHeldBytes,
   });
 
-  function open(body = CHAT, { path = '/v1/chat/completions', headers = {}, replyHeaders = {} } = {}) {
+  function open(
+    body = CHAT,
+    { path = '/v1/chat/completions', headers = {}, replyHeaders = {}, chunkBytes = Infinity } = {},
+  ) {
     const call = meter.open({
       method: 'POST',
       path,
@@ -51,10 +54,9 @@ export function metered(
       },
     });
     const finish = (ending, error = null) => call.observe({ type: 'finished', ending, error });
-    call.observe({
-      type: 'bodyData',
-      chunk: Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body)),
-    });
+    const bytes = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
+    for (let at = 0; at < bytes.length; at += chunkBytes)
+      call.observe({ type: 'bodyData', chunk: bytes.subarray(at, at + chunkBytes) });
     call.observe({ type: 'bodyEnd' });
     let started = false;
     const write = (text, type = 'text/event-stream') => {

@@ -5,7 +5,6 @@ import { RecentWaits } from '../../src/measure/recent-waits.ts';
 import { isRepeatable } from '../../src/protocols/side-effects.ts';
 import { configFile } from '../support/config.ts';
 import { metered } from '../support/metered.ts';
-import { chat, until } from '../support/proxy.ts';
 
 const load = (text) => loadSettings({ config: configFile(text) }, {});
 
@@ -124,7 +123,7 @@ test.each([
   const { clock, open } = metered();
   const { call } = open({ model: 'm', messages, ...members }, { path });
   clock.advance(100);
-  expect([call.body.reading, call.body.repeatable]).toEqual([false, repeatable]);
+  expect([call.body.undescribed, call.body.repeatable]).toEqual([false, repeatable]);
 });
 
 test("images, and a server's tool inside Gemini CLI's envelope, are sent once", () => {
@@ -132,38 +131,4 @@ test("images, and a server's tool inside Gemini CLI's envelope, are sent once", 
     isRepeatable('openai.images', {}, 'm'),
     isRepeatable('gemini.generate', { request: { tools: [{ googleSearch: {} }] } }, 'm'),
   ]).toEqual([false, false]);
-});
-
-test('the bytes of a third attempt may come while the meter has yet to hear of the second', async () => {
-  const { open, cost, meter, records, unmeasured } = metered();
-  const { call, finish } = open();
-  // Another request uses up this turn's time for measuring.
-  cost.firstTokenMs = 100;
-  const other = open();
-  other.write(chat.token());
-  for (const attempt of [0, 1, 2])
-    call.observe({
-      type: 'attemptStart',
-      attempt,
-      reason: 'failed',
-      replica: null,
-      origin: null,
-      held: false,
-    });
-  call.observe({ type: 'replyData', attempt: 2, chunk: Buffer.from(chat.token()) });
-  finish('client_closed');
-  other.end();
-  await meter.idle();
-  expect([records.length, unmeasured]).toEqual([2, []]);
-});
-
-test('the meter tells that it is behind, so that a token which it has yet to read is not taken for none', async () => {
-  const { open, cost, clock } = metered();
-  const { call, write } = open();
-  cost.firstTokenMs = 100;
-  open().write(chat.token());
-  write(chat.token());
-  expect([call.hasRead(clock.now() - 1), call.hasRead(clock.now())]).toEqual([true, false]);
-  await until(() => call.hasRead(clock.now()));
-  expect(call.attempt.timeline.firstTokenMs).toBe(100);
 });

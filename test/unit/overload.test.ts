@@ -1,12 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { constants, gzipSync } from 'node:zlib';
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { UploadTurns } from '../../src/proxy/upload-turns.ts';
-import { HangUps } from '../../src/proxy/upstream/hang-ups.ts';
 import { chunksOf } from '../support/decoding.ts';
 import { metered } from '../support/metered.ts';
-import { CHAT, chat, event } from '../support/proxy.ts';
+import { CHAT, chat } from '../support/proxy.ts';
 
 const KB = 1024;
 const GZIP = { 'content-encoding': 'gzip' };
@@ -19,15 +17,6 @@ const agent = (kilobytes) => ({
 
 function setUp(stall, options) {
   const rig = metered(stall, undefined, options);
-  /** Has one request take so long that nothing else is measured before the next turn of the event loop. */
-  const useUpTurn = () => {
-    const slow = rig.open({ ...CHAT, model: 'slow' }, { headers: { 'x-tailspan-task': 'slow' } });
-    rig.cost.firstTokenMs = 1e6;
-    slow.write(chat.token() + chat.end());
-    rig.cost.firstTokenMs = 0;
-    slow.end();
-    rig.clock.advance(100);
-  };
   const call = (body, reply = chat.token() + chat.end(), options = {}) => {
     const stream = rig.open(body, options);
     for (const chunk of [reply].flat()) stream.write(chunk);
@@ -36,59 +25,31 @@ function setUp(stall, options) {
   };
   const recorded = async () => {
     await rig.meter.idle();
-    return rig.records.filter(({ model }) => model !== 'slow');
+    return rig.records;
   };
-  return { ...rig, useUpTurn, call, recorded };
+  return { ...rig, call, recorded };
 }
 
-describe('past the time for one turn', () => {
-  test('measuring waits for the next, and loses nothing', async () => {
-    const { open, clock, useUpTurn, recorded, unmeasured, stalls } = setUp({ firstTokenMs: 50, gapMs: 50 });
-    useUpTurn();
-    const stream = open();
-    for (let index = 0; index < 10; index++) {
-      clock.advance(30);
-      stream.write(chat.token());
-    }
-    stream.write(chat.end());
-    stream.end();
-    clock.advance(300);
-    expect(stream.call.model).toBeNull();
+test("time that we spend on other requests is no stall of the provider's, and a real one is still flagged", () => {
+  const { open, clock, cost } = setUp({ gapMs: 200 });
+  const stream = open();
+  stream.write(chat.token());
+  cost.firstTokenMs = 5000;
+  open().write(chat.token() + chat.end());
+  clock.advance(100);
+  stream.write(chat.token());
+  expect(stream.flags()).toEqual([]);
+  clock.advance(400);
+  expect(stream.flags()).toMatchObject([{ kind: 'gap' }]);
+});
 
-    expect(await recorded()).toMatchObject([
-      { model: 'm', outcome: 'ok', firstTokenMs: 30, maxGapMs: 30, totalMs: 300 },
-    ]);
-    expect([unmeasured, stalls.filter(({ model }) => model === 'm')]).toEqual([[], []]);
-  });
-
-  test('time for which another process had the core does not count', () => {
-    const { open, clock, useUpTurn } = setUp();
-    clock.cpuMs = () => 0;
-    useUpTurn();
-    expect(open().call.model).toBe('m');
-    clock.cpuMs = () => 10;
-    expect(open().call.model).toBeNull();
-  });
-
-  test('a real stall is still flagged', async () => {
-    const { open, clock, useUpTurn } = setUp({ gapMs: 50 });
-    useUpTurn();
-    const stream = open();
-    stream.write(chat.token());
-    clock.advance(300);
-    await nextTurn();
-    expect(stream.flags()).toMatchObject([{ kind: 'gap' }]);
-  });
-
-  test('a call still joins the task of one that has yet to be read', async () => {
-    const { useUpTurn, call, recorded } = setUp();
-    useUpTurn();
-    const first = agent(300);
-    call(first, chunksOf(chat.token('x'.repeat(300 * KB)) + chat.end(), 64 * KB));
-    call({ ...first, messages: [...first.messages, { role: 'assistant', content: 'x' }, user('on')] });
-    const [earlier, later] = await recorded();
-    expect(later.task).toBe(earlier.id);
-  });
+test('a call joins the task of a large one that has only just ended', async () => {
+  const { call, recorded } = setUp();
+  const first = agent(300);
+  call(first, chunksOf(chat.token('x'.repeat(300 * KB)) + chat.end(), 64 * KB));
+  call({ ...first, messages: [...first.messages, { role: 'assistant', content: 'x' }, user('on')] });
+  const [earlier, later] = await recorded();
+  expect(later.task).toBe(earlier.id);
 });
 
 test('tokens that are still with the decompressor are no silence', async () => {
@@ -113,9 +74,11 @@ describe('past the bound on memory', () => {
   });
 
   test('the heaviest request gives up its conversation, and keeps its model, times and counts', async () => {
-    const { useUpTurn, call, recorded, unmeasured } = setUp({}, { maxHeldBytes: 1000 * KB });
-    useUpTurn();
-    const [light, heavy] = [call(agent(300)), call(agent(900))];
+    const { call, recorded, unmeasured } = setUp({}, { maxHeldBytes: 300 * KB });
+    const longMessage = { ...agent(0), messages: [user('word '.repeat(400 * KB))] };
+    const [light, heavy] = [agent(300), longMessage].map((body) =>
+      call(body, undefined, { chunkBytes: 64 * KB }),
+    );
     const records = await recorded();
     const common = { model: 'm', stream: true, outcome: 'ok', firstTokenMs: 0, inputTokens: 7 };
     expect(records.find(({ id }) => id === light.id)).toMatchObject({ ...common, task: light.id });
@@ -124,27 +87,8 @@ describe('past the bound on memory', () => {
     expect(unmeasured).toEqual(['overload']);
   });
 
-  test.each([
-    ['ok', chat.end(7, 3000), 3000],
-    ['upstream_error', event({ error: { code: 'overloaded' } }), null],
-    ['truncated', '', null],
-  ])('a stream gives up the events in its middle, and is still %s', async (outcome, ending, outputTokens) => {
-    const property = fc.asyncProperty(fc.integer({ min: 5000, max: 70_000 }), async (size) => {
-      const { useUpTurn, call, recorded, unmeasured } = setUp({}, { maxHeldBytes: 100 * KB, estimate: 1 });
-      useUpTurn();
-      const meter = call(CHAT, chunksOf(chat.token().repeat(3000) + ending, size));
-      expect(await recorded()).toMatchObject([
-        { model: 'm', outcome, outputTokens, firstTokenMs: 0, tokensPerSecond: null },
-      ]);
-      expect(meter.attempt.reply.roughTokens).toBeLessThan(3000);
-      expect([meter.attempt.unreadable, unmeasured]).toEqual([true, ['overload']]);
-    });
-    await fc.assert(property, { seed: 1, numRuns: 8 });
-  });
-
   test('a plain reply is read at once, and keeps its counts', async () => {
-    const { open, useUpTurn, recorded, unmeasured } = setUp({}, { maxHeldBytes: 100 * KB });
-    useUpTurn();
+    const { open, recorded, unmeasured } = setUp({}, { maxHeldBytes: 100 * KB });
     const stream = open({ model: 'm', input: 'a' }, { path: '/v1/embeddings' });
     const reply = { data: [{ embedding: Array(1e5).fill(0.125) }], usage: { prompt_tokens: 9 } };
     for (const chunk of chunksOf(JSON.stringify(reply), 64 * KB)) stream.write(chunk, 'application/json');
@@ -180,18 +124,6 @@ describe('past the bound on memory', () => {
   });
 });
 
-test('a compressed request that is read too slowly is not waited for, and still has its model', async () => {
-  const { open, clock, recorded, unmeasured } = setUp();
-  const stream = open(gzipSync(JSON.stringify(agent(2000))), { headers: GZIP });
-  expect(stream.call.body.reading).toBe(true);
-  clock.advance(1200);
-  expect(stream.call.body).toMatchObject({ reading: false, repeatable: false });
-  stream.write(chat.token() + chat.end());
-  stream.end();
-  expect(await recorded()).toMatchObject([{ model: 'm', outcome: 'ok', task: null }]);
-  expect(unmeasured).toEqual(['overload']);
-});
-
 test('uploads share one limit for a turn, take turns in order, and make way for new connections', async () => {
   const turns = new UploadTurns();
   const resumed = [];
@@ -204,14 +136,4 @@ test('uploads share one limit for a turn, take turns in order, and make way for 
   await nextTurn();
   expect(resumed).toHaveLength(5);
   await expect.poll(() => resumed.length).toBe(20);
-});
-
-test('a thousand hang-ups are spread over turns, and all happen', async () => {
-  const hangUps = new HangUps();
-  let count = 0;
-  for (let index = 0; index < 1000; index++) hangUps.run(() => count++);
-  expect(count).toBe(64);
-  await nextTurn();
-  expect(count).toBe(128);
-  await expect.poll(() => count).toBe(1000);
 });

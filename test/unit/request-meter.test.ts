@@ -12,7 +12,7 @@ test('a reply that ends before its compressed request is decoded still has its m
   expect(records).toMatchObject([{ model: 'm', outcome: 'ok', outputTokens: 2 }]);
 });
 
-test('tokens that are decoded together keep their own times, and a snapshot sees them all', () => {
+test('tokens keep their own times, and a snapshot sees them all', () => {
   const { open, clock } = metered();
   const stream = open();
   for (const afterMs of [1, 2, 7, 3]) {
@@ -27,7 +27,7 @@ test('tokens that are decoded together keep their own times, and a snapshot sees
   });
 });
 
-test('a token that waits to be decoded is applied before whatever is observed next', () => {
+test('time for which the client is blocked is no part of a gap', () => {
   const { open, clock } = metered();
   const stream = open();
   stream.write(chat.token());

@@ -1,5 +1,4 @@
-import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { metered } from '../support/metered.ts';
 import { CHAT, chat, event } from '../support/proxy.ts';
 
@@ -272,63 +271,4 @@ test('one timer serves every stream, and none is left at the end', () => {
   for (const stream of streams) stream.end();
   clock.advance(100);
   expect(clock.pendingTimers()).toBe(0);
-});
-
-describe('a silent stream', () => {
-  test('is checked about once a second, stalled or not', () => {
-    const { clock, open } = metered();
-    const stream = open();
-    const check = vi.spyOn(stream.call.attempt, 'check');
-    stream.write(chat.token());
-    clock.advance(100_000);
-    expectOnly(stream, 'gap', 30_000);
-    expect(check.mock.calls.length).toBeLessThan(130);
-  });
-
-  test('is flagged, aborted and cleared at the same moments as if no check were spared', () => {
-    const ceiling = (max) => fc.integer({ min: 100, max });
-    const rules = fc.record(
-      {
-        action: fc.constantFrom('flag', 'flag', 'abort'),
-        firstTokenMs: ceiling(8000),
-        gapMs: ceiling(8000),
-        thinkingMs: ceiling(12_000),
-        clientMs: ceiling(8000),
-        totalMs: ceiling(40_000),
-        windowMs: ceiling(10_000),
-        minTokensPerSecond: fc.integer({ min: 1, max: 10 }),
-      },
-      { requiredKeys: [] },
-    );
-    const acts = [
-      ...['text', 'text', 'ping', 'think', 'stop'].map((name) => (stream) => stream.write(anthropic[name])),
-      (stream) => stream.write(anthropic.text.repeat(12)),
-      (stream) => stream.call.observe({ type: 'clientBlocked' }),
-      (stream) => stream.call.observe({ type: 'clientResumed' }),
-      (_, clock) => clock.freeze(700),
-    ];
-    const steps = fc.array(fc.tuple(fc.nat(60), fc.constantFrom(...acts)), { minLength: 4, maxLength: 12 });
-    const watched = (stall, script, spare) => {
-      const { clock, open, stalls, aborts } = metered(stall);
-      const stream = open(CHAT, MESSAGES);
-      if (!spare) stream.call.attempt.isInLull = () => false;
-      const states = [];
-      for (const [tenths, act] of script) {
-        for (let left = tenths; left > 0; left--) {
-          clock.advance(100);
-          states.push(`${stream.call.stalledNow} ${aborts}`);
-        }
-        act(stream, clock);
-      }
-      return { states, stalls: stalls.map(({ kind, atMs, limitMs }) => ({ kind, atMs, limitMs })) };
-    };
-    const kinds = new Set();
-    const property = fc.property(rules, steps, (stall, script) => {
-      const expected = watched(stall, script, false);
-      for (const { kind } of expected.stalls) kinds.add(kind);
-      expect(watched(stall, script, true)).toEqual(expected);
-    });
-    fc.assert(property, { seed: 1, numRuns: 200 });
-    expect([...kinds].sort()).toEqual(['client', 'first_token', 'gap', 'total', 'trickle']);
-  });
 });

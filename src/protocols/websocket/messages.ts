@@ -1,5 +1,4 @@
 import { createInflateRaw, type InflateRaw } from 'node:zlib';
-import type { Scheduler } from '../../core/overload.ts';
 import type { UnmeasuredReason } from '../../core/sink.ts';
 import { REQUEST_READING } from '../request-shape.ts';
 import { type JsonDocument, JsonReader } from '../wire/json-reader.ts';
@@ -9,8 +8,6 @@ import { type MessagePiece, withMask } from './frames.ts';
 
 /** What one socket's pieces may take while they wait to be read. The relay is never slowed down for it. */
 const MAX_WAITING_BYTES = 32 * 1024 * 1024;
-/** This much is read in one go, before other work gets its turn. */
-const BATCH_BYTES = 64 * 1024;
 /** What a waiting piece costs beside its bytes. */
 const STEP_BYTES = 256;
 /** An inflater's window, tables and buffers. It lives as long as its socket. */
@@ -73,13 +70,12 @@ class SideReader {
 }
 
 /**
- * Turns the pieces of both sides into JSON messages, in the order in which they arrived. Plain pieces are read as soon as
- * measuring has time. Compressed ones go to zlib's threads, and all that follows waits, so an answer is never
+ * Turns the pieces of both sides into JSON messages, in the order in which they arrived. Plain pieces are read at once.
+ * Compressed ones go to zlib's threads, and all that follows waits, so an answer is never
  * read before its question.
  */
 export class MessageReader {
   readonly #allowance: SharedBytes;
-  readonly #pace: Scheduler;
   readonly #listener: MessageListener;
   readonly #sides = {
     client: new SideReader('client', REQUEST_READING),
@@ -91,8 +87,7 @@ export class MessageReader {
   #takenBytes = 0;
   #stopped = false;
 
-  constructor(allowance: SharedBytes, pace: Scheduler, listener: MessageListener) {
-    this.#pace = pace;
+  constructor(allowance: SharedBytes, listener: MessageListener) {
     this.#allowance = allowance;
     this.#listener = listener;
   }
@@ -125,17 +120,11 @@ export class MessageReader {
     if (!this.#take(step.bytes)) return;
     this.#waitingBytes += step.bytes;
     if (this.#waitingBytes > MAX_WAITING_BYTES) this.#fail('overload');
-    else if (this.#steps.push(step) === 1) this.#whenThereIsTime(() => this.#run());
+    else if (this.#steps.push(step) === 1) this.#guard(() => this.#run());
   }
 
   #run(): void {
-    let readBytes = 0;
     for (let step = this.#steps[0]; step !== undefined; step = this.#steps[0]) {
-      if (readBytes >= BATCH_BYTES) {
-        this.#whenThereIsTime(() => this.#run());
-        return;
-      }
-      readBytes += step.bytes;
       if ('action' in step) {
         step.action();
       } else if (step.piece.compressed) {
@@ -156,7 +145,7 @@ export class MessageReader {
     const input = last ? Buffer.concat([withMask(bytes, mask), DEFLATE_TAIL]) : withMask(bytes, mask);
     const expectedBytes = inflater.bytesWritten + input.length;
     inflater.write(input, (error) =>
-      this.#whenThereIsTime(() => {
+      this.#guard(() => {
         if (error) return this.#fail('encoding');
         // A sender may end a message with a final block, after which zlib reads no more.
         if (last && inflater.bytesWritten < expectedBytes) {
@@ -216,10 +205,6 @@ export class MessageReader {
   #giveBack(bytes: number): void {
     this.#takenBytes -= bytes;
     this.#allowance.giveBack(bytes);
-  }
-
-  #whenThereIsTime(work: () => void): void {
-    this.#pace(() => this.#guard(work), this.#waitingBytes + this.#sides.client.keptBytes);
   }
 
   /** zlib calls back from outside any guard of the meter's. */

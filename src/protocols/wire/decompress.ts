@@ -1,6 +1,5 @@
 import type { Transform } from 'node:stream';
 import zlib from 'node:zlib';
-import type { Scheduler } from '../../core/overload.ts';
 import type { UnmeasuredReason } from '../../core/sink.ts';
 
 /** Compressed bytes that may wait for the decoder. The relay is never slowed down for it. */
@@ -67,8 +66,8 @@ export interface DecodedListener {
   data(chunk: Buffer, arrivedAt: number): void;
   /** Called at most once; no data follows. */
   failed(reason: UnmeasuredReason): void;
-  /** Says when decoded bytes may be handed on. The decoder waits until they have been. */
-  pace?: Scheduler;
+  /** Follows `data` or `failed` of a compressed body, which come some time after the `push`. */
+  decoded?(): void;
 }
 
 /** Undoes a content encoding on a copy of a body. */
@@ -111,9 +110,6 @@ class ZlibDecompressor implements Decompressor {
   #allowedBytes = FREE_OUTPUT_BYTES;
   #outputBytes = 0;
   #pieceBytes = 0;
-  /** The decoder has taken all of the oldest batch. */
-  #batchDecoded = false;
-  #delivering = false;
   #stopped = false;
   #done: (() => void) | null = null;
 
@@ -169,8 +165,8 @@ class ZlibDecompressor implements Decompressor {
     this.#decoder ??= this.#createDecoder(next.chunk);
     this.#decoder.write(next.chunk, (error) => {
       if (error) return this.#fail('encoding');
-      this.#batchDecoded = true;
-      this.#advance();
+      this.#backlogBytes -= this.#waiting.shift()?.chunk.length ?? 0;
+      this.#decodeNext();
     });
   }
 
@@ -184,33 +180,20 @@ class ZlibDecompressor implements Decompressor {
   }
 
   #onOutput(chunk: Buffer): void {
-    const { pace = (work): void => work() } = this.#listener;
-    this.#delivering = true;
-    pace(() => this.#deliver(chunk), chunk.length);
-    if (this.#delivering) this.#decoder?.pause();
-  }
-
-  #deliver(chunk: Buffer): void {
     const source = this.#waiting[0];
-    this.#delivering = false;
     this.#outputBytes += chunk.length;
-    if (this.#outputBytes > this.#allowedBytes) this.#fail('oversized');
-    else if (source) this.#listener.data(chunk, source.arrivedAt);
-    this.#decoder?.resume();
-    this.#advance();
-  }
-
-  /** Goes on to the next batch once all that came of the last has been delivered. */
-  #advance(): void {
-    if (!this.#batchDecoded || this.#delivering || this.#stopped || this.#decoder?.readableLength) return;
-    this.#batchDecoded = false;
-    this.#backlogBytes -= this.#waiting.shift()?.chunk.length ?? 0;
-    this.#decodeNext();
+    if (this.#outputBytes > this.#allowedBytes) {
+      this.#fail('oversized');
+    } else if (source) {
+      this.#listener.data(chunk, source.arrivedAt);
+      this.#listener.decoded?.();
+    }
   }
 
   #fail(reason: UnmeasuredReason): void {
     if (this.#stopped) return;
     this.#listener.failed(reason);
     this.destroy();
+    this.#listener.decoded?.();
   }
 }

@@ -137,7 +137,7 @@ export class Race implements HeldReplyOwner {
 
   #learnPolicy(): void {
     const { meter, body } = this.#outgoing;
-    if (this.#policy !== undefined || meter.body.reading) return;
+    if (this.#policy !== undefined || meter.body.undescribed) return;
     this.#policy = meter.budget.hedge ?? null;
     if (this.#policy !== null) this.#hedging.earn(meter, this.#policy);
     if (!body.keeping) this.#obstacle = 'too_large';
@@ -168,8 +168,7 @@ export class Race implements HeldReplyOwner {
     const { head, sending, stalled } = this.#first;
     // The `total` ceiling counts from the request's arrival, so it would end a second attempt too.
     if (sending.measured?.fatalStall === 'total') return false;
-    // The first token may be among the bytes that the meter has yet to read.
-    const slow = this.#slowAt !== null && meter.hasRead(this.#slowAt) && !isUnhurried(meter, meter.attempt);
+    const slow = this.#slowAt !== null && !isUnhurried(meter, meter.attempt);
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null || this.#reasonsTried.has(reason) || this.#second !== null) return false;
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;

@@ -117,11 +117,6 @@ export class Attempt implements ReplyHandler {
     parsed: ParsedHeaders,
     socket: Duplex,
   ): void {
-    // Hanging up may wait for its turn, and by then this socket is no longer the connection's.
-    if (this.#state === 'over') {
-      socket.destroy();
-      return;
-    }
     this.#meter.observe({ type: 'replyHead', status, header: (name) => headerValue(parsed, name) });
     this.#listener.onUpgrade?.(replyHeaders(rawHeadersOf(controller), parsed), socket);
   }

@@ -11,7 +11,6 @@ import { errorCode } from '../../core/text.ts';
 import { readBeforeFailing, startConnect, tolerateContinue } from '../../internals/upstream-socket.ts';
 import type { Descriptors } from '../descriptors.ts';
 import { ClosingHabit, COOLING_MS } from './closing-habit.ts';
-import { HangUps } from './hang-ups.ts';
 import { openTunnel, proxyHeaders } from './outbound-proxy.ts';
 
 export const MAX_HEADER_BYTES = 128 * 1024;
@@ -71,7 +70,6 @@ export class ConnectionPool {
   /** The most recently used is last and taken first, so that spare ones expire. */
   readonly #idle: Connection[] = [];
   readonly habit = new ClosingHabit();
-  readonly hangUps = new HangUps();
   #closed = false;
 
   constructor(options: PoolOptions) {
@@ -224,10 +222,7 @@ export class Connection {
   /** Closes the socket, which cancels the request at the upstream. A socket handed over by an upgrade stays open. */
   destroy(): void {
     this.#handler = null;
-    const hangUp = (): void => this.#client.destroy(HUNG_UP, () => {});
-    // A request that waits for its connection must not go out in the meantime.
-    if (this.#socket?.destroyed === false && this.#stopDialling === null) this.#pool.hangUps.run(hangUp);
-    else hangUp();
+    this.#client.destroy(HUNG_UP, () => {});
     this.#stopDialling?.();
   }
 
