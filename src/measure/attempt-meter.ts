@@ -10,8 +10,8 @@ import type { BodyMeter } from './body-meter.ts';
 import { NO_EVIDENCE, readHeadEvidence } from './evidence.ts';
 import { expectationsOf } from './expectations.ts';
 import { UNCOUNTED_BYTES } from './memory-bound.ts';
-import type { AttemptObservation, AttemptStart, HeaderLookup, RequestStart } from './observation.ts';
-import { type Ending, type Judgement, judge } from './outcome.ts';
+import type { AttemptObservation, AttemptStart, Ending, HeaderLookup, RequestStart } from './observation.ts';
+import { type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
 import { type Breach, findBreaches, shortestSilenceMs, windowOf } from './stalls.ts';
@@ -239,7 +239,6 @@ export class AttemptMeter implements OutputListener {
     if (gapMs === null) {
       if (this.#heldGapsMs === null && !turn?.unmarked)
         request.services.telemetry.onFirstToken(request, atMs);
-      request.start.onNews?.();
     } else if (this.#heldGapsMs === null) request.services.telemetry.onGap(request, gapMs);
     else this.#heldGapsMs.push(gapMs);
     if (this.stalledNow.length > 0) {
@@ -300,7 +299,6 @@ export class AttemptMeter implements OutputListener {
     this.close(() => {
       const judgement = this.judge(ending === 'cancelled' ? 'client_closed' : ending, error);
       this.result = judgement.outcome === 'client_closed' ? { outcome: 'cancelled', error: null } : judgement;
-      this.#request.start.onNews?.();
     });
   }
 

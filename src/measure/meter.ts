@@ -4,6 +4,7 @@ import type { RequestRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
 import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
+import type { MeasurementOpener } from './measurement.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
 import { RecentWaits } from './recent-waits.ts';
@@ -24,7 +25,7 @@ export interface MeterOptions extends MeterDependencies {
 }
 
 /** Opens a meter for each request, watches the open ones, and knows what only several requests can tell. */
-export class Meter {
+export class Meter implements MeasurementOpener {
   readonly #open: TransientSet<RequestMeter>;
   readonly #services: MeterServices;
   readonly #reasoningModels = new Set<string>();
@@ -58,6 +59,7 @@ export class Meter {
       }),
       waits: new RecentWaits(),
       reasoningModels: this.#reasoningModels,
+      open: (start) => this.open(start),
       onFinished: (request) => {
         this.#open.delete(request);
         for (const shift of this.#shifts) shift.delete(request);
@@ -67,7 +69,6 @@ export class Meter {
     };
   }
 
-  /** Starts the clock of a request. Whoever opens it must tell it when the request has `finished`. */
   open(start: RequestStart): RequestMeter {
     this.#services.ticker.start();
     const request = new RequestMeter(start, this.#services);

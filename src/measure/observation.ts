@@ -1,10 +1,11 @@
-// All that the owner of a request's sockets tells the meter, and all that it hears back.
+// All that the owner of a request's sockets tells the meter.
 import type { RequestFacts } from '../core/conversation.ts';
-import type { AttemptReason, StallKind, Transport } from '../core/record.ts';
+import type { AttemptReason, Outcome, StallKind, Transport } from '../core/record.ts';
+import type { HedgePolicy } from '../core/settings.ts';
+import type { HedgeSkipReason } from '../core/sink.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
 import type { Fields } from '../protocols/dialects/values.ts';
 import type { TurnOpening } from '../protocols/websocket/protocol.ts';
-import type { Ending } from './outcome.ts';
 
 /** Looks a header up by its lower-case name. */
 export type HeaderLookup = (name: string) => string | undefined;
@@ -26,12 +27,7 @@ export interface RequestStart {
   /** A request that was sent by a schedule is timed from when it was due. */
   dueAt?: number;
   /** The budget says to end this request. The owner of the sockets does so, and reports it as `finished`. */
-  onAbort?(kind: StallKind): void;
-  /**
-   * The meter may know more than before: what the body asks, or how an attempt stands. It is in the middle of its work,
-   * so the owner looks only afterwards. Given where there are replicas or hedging, which decide by what it knows.
-   */
-  onNews?(): void;
+  onAbort?(kind: StallKind, budgetName: string): void;
 }
 
 /** What sets one turn of a WebSocket apart from a request. */
@@ -79,12 +75,17 @@ export type AttemptObservation = { attempt?: number } & (
   | { type: 'turnDismissed'; reason: 'interrupted' | 'unmeasured' }
   /** The upstream has sent everything. From here on, only the client can be late. */
   | { type: 'replyEnd' }
-  /** Needed only where another attempt may follow, or a replica is judged by it. */
   | { type: 'attemptEnd'; ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled'; error: string | null }
   | { type: 'committed' }
   | { type: 'clientBlocked' }
   | { type: 'clientResumed' }
 );
+
+/**
+ * How the request ended on the wire. `delivered`: the upstream ended cleanly and the client has every byte.
+ * `broken`: the upstream's connection failed after its headers.
+ */
+export type Ending = 'delivered' | 'broken' | Exclude<Outcome, 'ok' | 'upstream_error' | 'truncated'>;
 
 export interface Finished {
   type: 'finished';
@@ -99,6 +100,9 @@ export type Observation =
   | UploadObservation
   | AttemptObservation
   | { type: 'queued'; waitedMs: number }
+  /** How long a first attempt took to commit. It is endless for one that was given up. */
+  | { type: 'commitTimed'; until: HedgePolicy['until']; ms: number }
+  | { type: 'hedgeSkipped'; reason: HedgeSkipReason }
   /** Stands for a turn's whole body. */
   | { type: 'turnAsked'; facts: RequestFacts }
   | Finished;

@@ -1,11 +1,6 @@
 import type { Outcome } from '../core/record.ts';
+import type { Ending } from './observation.ts';
 import type { ReplyTally } from './reply-tally.ts';
-
-/**
- * How the request ended on the wire. `delivered`: the upstream ended cleanly and the client has every byte.
- * `broken`: the upstream's connection failed after its headers.
- */
-export type Ending = 'delivered' | 'broken' | Exclude<Outcome, 'ok' | 'upstream_error' | 'truncated'>;
 
 export interface Evidence {
   ending: Ending;

@@ -4,32 +4,42 @@ import { roundTenth } from '../core/format.ts';
 import { guarded } from '../core/guard.ts';
 import { newRequestId, newTraceId, parseTraceParent } from '../core/ids.ts';
 import { type Api, FORMAT_VERSION, type OpenRecord, type Stall, type StallKind } from '../core/record.ts';
-import type { Budget } from '../core/settings.ts';
+import type { Budget, HedgePolicy } from '../core/settings.ts';
 import type { OwnSpan, TraceParent } from '../core/sink.ts';
 import { nameInHeader, nameOf } from '../core/text.ts';
 import { whyStalled } from '../core/why.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
+import { Announcer } from './announcer.ts';
 import { type AttemptContext, AttemptMeter, NOT_STALLED } from './attempt-meter.ts';
 import { BodyMeter } from './body-meter.ts';
+import { isUnhurried } from './expectations.ts';
+import type {
+  Measurement,
+  MeterListener,
+  SocketMeasurement,
+  SocketStart,
+  TraceContext,
+} from './measurement.ts';
 import { type Detail, type MemoryUser, UNCOUNTED_BYTES } from './memory-bound.ts';
-import type { AttemptObservation, Finished, Observation, Observer, RequestStart } from './observation.ts';
+import type { AttemptObservation, Finished, Observation, RequestStart } from './observation.ts';
 import { judgeLeaving, learnWaits, waitingOf } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
 import { RequestTask } from './request-task.ts';
 import type { MeterServices } from './services.ts';
+import { SocketMeter } from './socket-meter.ts';
 import { type Breach, concernsRequest } from './stalls.ts';
 import { settleTokenCounts } from './token-counts.ts';
 import { UploadClock } from './upload-clock.ts';
+
+/** A second attempt costs money, so its percentile rests on more calls than the patience does. */
+const MIN_COMMIT_TIMES = 100;
 
 /** Once the request is over, its body and then its reply may still be with a decompressor. */
 type MeterPhase =
   { name: 'open' } | { name: 'readingBody'; finished: Finished; at: number } | { name: 'concluding' };
 
-/**
- * Measures one request from copies of its bytes, and ends in exactly one record. It holds no socket.
- * This is the boundary between forwarding and measuring: no method throws.
- */
-export class RequestMeter implements Observer, AttemptContext, MemoryUser {
+/** Measures one request from copies of its bytes, and ends in exactly one record. It has no socket. */
+export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   readonly id: string;
   readonly startedAtEpochMs: number;
   readonly receivedAt: number;
@@ -60,6 +70,7 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
   /** The bytes of the reply that have come since its memory was counted. */
   #uncountedBytes = 0;
   #clientLeft = false;
+  #announcer: Announcer | null = null;
 
   constructor(start: RequestStart, services: MeterServices) {
     const { clock, losses, settings } = services;
@@ -90,9 +101,15 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
     });
   }
 
+  listen(listener: MeterListener): void {
+    this.#announcer = new Announcer(this, listener);
+    this.#announce();
+  }
+
   observe(observation: Observation, at: number = this.services.clock.now()): void {
     if (this.#phase.name !== 'open') return;
     this.#apply(observation, at);
+    this.#announce();
     // Counting asks every reader, which would cost too much for each token.
     this.#uncountedBytes += observation.type === 'replyData' ? observation.chunk.length : UNCOUNTED_BYTES;
     if (this.#uncountedBytes < UNCOUNTED_BYTES) return;
@@ -102,7 +119,7 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
 
   onDecoded(): void {
     this.services.memory.recount(this);
-    this.start.onNews?.();
+    this.#announce();
   }
 
   get heldBytes(): number {
@@ -115,7 +132,7 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
       this.body.shed(detail);
       if (detail === 'document') for (const attempt of this.attempts) attempt.shed();
     });
-    this.start.onNews?.();
+    this.#announce();
   }
 
   get origin(): string | null {
@@ -130,7 +147,18 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
     return this.services.clock.now() - this.receivedAt;
   }
 
-  /** How long the present wait may last before a client that gives up has stalled. Null where no patience applies. */
+  traceContext(): TraceContext {
+    return this;
+  }
+
+  usualCommitMs(until: HedgePolicy['until'], quantile: number): number | null {
+    return this.services.waits.percentile(this, `commit at ${until}`, quantile, MIN_COMMIT_TIMES);
+  }
+
+  openSocket(start: SocketStart): SocketMeasurement {
+    return new SocketMeter(this, start);
+  }
+
   patienceMs(): number | null {
     return waitingOf(this, this.attempt, this.ageMs())?.patienceMs ?? null;
   }
@@ -139,12 +167,10 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
     return openRecord(this, this.attempt, this.ageMs());
   }
 
-  /** Whether the reply whose head has just been observed is a stream that we can follow. */
   replyIsTimed(): boolean {
     return this.attempt.timed;
   }
 
-  /** The bytes that would end the reply with an error in its own dialect, or null if nothing can be added. */
   errorEvent(error: ProxyError): Buffer | null {
     return guarded(this.services.losses, () => this.attempt.errorEvent(error));
   }
@@ -164,11 +190,16 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
       const unreadSince = attempt.reader?.unreadSince ?? this.start.turn?.unreadSince() ?? settledAt;
       const breaches = attempt.check(Math.min(settledAt, unreadSince) - this.receivedAt);
       for (const breach of breaches) if (leads || !concernsRequest(breach.kind)) this.flag(attempt, breach);
-      if (breaches.length > 0 || attempt.held) this.start.onNews?.();
-      // Whether another attempt can still save a held one is for the owner to say.
-      const { fatalStall } = attempt;
-      if (fatalStall !== null && leads && !attempt.held) this.start.onAbort?.(fatalStall);
     }
+    this.#announce();
+    // Whether another attempt can still save a held one is for the relay to say.
+    const { fatalStall, held } = this.attempt;
+    if (fatalStall !== null && !held) this.start.onAbort?.(fatalStall, this.budget.name);
+  }
+
+  #announce(): void {
+    const announcer = this.#announcer;
+    if (announcer !== null) guarded(this.services.losses, () => announcer.announceChanges());
   }
 
   /** The guard of all measuring. It is written out, since a closure for each token would show in the profile. */
@@ -193,6 +224,13 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
         case 'queued':
           this.queueMs = (this.queueMs ?? 0) + observation.waitedMs;
           break;
+        case 'commitTimed':
+          if (!isUnhurried(this, this.attempt))
+            this.services.waits.add(this, `commit at ${observation.until}`, observation.ms);
+          break;
+        case 'hedgeSkipped':
+          this.services.telemetry.onHedgeSkipped?.(this, observation.reason);
+          break;
         case 'finished':
           this.#finish(observation, at);
           break;
@@ -205,7 +243,6 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
     } catch {
       this.services.losses.unmeasured('internal');
       part.giveUp();
-      this.start.onNews?.();
       this.#concludeWhenRead();
     }
   }
@@ -223,7 +260,6 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
     if (observation.type === 'committed') this.#handOver(attempt);
     else if (this.attempt.endedMs !== null && this.attempt.committedMs === null)
       this.#handOver(this.attempts.find(({ endedMs }) => endedMs === null) ?? this.attempt);
-    if (held) this.start.onNews?.();
     // The app may send its next call as soon as it reads the end, before the upstream closes this one.
     const reachesApp = held ? observation.type === 'committed' : observation.type === 'replyData';
     if (reachesApp && reply.finished && reply.sawText) this.task.replied(reply, at);
@@ -248,7 +284,6 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
       if (print !== null) this.task.infer(print, facts.previousResponseId, this);
       else if (this.start.turn) this.task.joinInferred(this.start.turn.task ?? this.id);
     });
-    this.start.onNews?.();
     this.#concludeWhenRead();
   }
 
@@ -310,7 +345,6 @@ export class RequestMeter implements Observer, AttemptContext, MemoryUser {
       attempt.releaseSamples();
       const totalMs = at - this.receivedAt;
       if (finished.ending === 'client_closed') guarded(services.losses, () => this.#judgeLeaving(totalMs));
-      this.start.onNews?.();
       const record = finalRecord(this, finished, totalMs);
       learnWaits(this, record);
       if (record.outcome === 'ok') guarded(services.losses, () => this.task.replied(attempt.reply, at));

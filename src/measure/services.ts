@@ -3,7 +3,9 @@ import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
 import type { MemoryBound } from './memory-bound.ts';
+import type { RequestStart } from './observation.ts';
 import type { RecentWaits } from './recent-waits.ts';
+import type { RequestMeter } from './request-meter.ts';
 import type { TaskLinker } from './task-linker.ts';
 import type { TaskTracker } from './task-tracker.ts';
 import type { Ticker } from './ticker.ts';
@@ -13,7 +15,8 @@ import type { Estimator } from './tokens/estimator.ts';
 export interface MeterDependencies {
   clock: Clock;
   settings(): Pick<Settings, 'budgets' | 'tasks'> & Partial<Pick<Settings, 'log'>>;
-  telemetry: Pick<Telemetry, 'onOpen' | 'onFirstToken' | 'onGap' | 'onStall' | 'onRecord' | 'onTask'>;
+  telemetry: Pick<Telemetry, 'onOpen' | 'onFirstToken' | 'onGap' | 'onStall' | 'onRecord' | 'onTask'> &
+    Partial<Pick<Telemetry, 'onHedgeSkipped'>>;
   losses: Losses;
   estimator: Pick<Estimator, 'count'>;
 }
@@ -26,6 +29,8 @@ export interface MeterServices extends MeterDependencies {
   tasks: TaskTracker;
   waits: RecentWaits;
   reasoningModels: ReadonlySet<string>;
+  /** For the turns of a WebSocket. */
+  open(start: RequestStart): RequestMeter;
   onFinished(request: WatchedRequest): void;
   onRecorded(record: RequestRecord, request: WatchedRequest): void;
 }

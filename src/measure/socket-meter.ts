@@ -1,23 +1,16 @@
 import { guarded } from '../core/guard.ts';
-import type { StallKind } from '../core/record.ts';
 import type { UnmeasuredReason } from '../core/sink.ts';
 import { isFields } from '../protocols/dialects/values.ts';
 import { CLOSE_CODE, FrameReader, type FrameReaderListener } from '../protocols/websocket/frames.ts';
 import {
   type MessageListener,
   MessageReader,
-  type SharedBytes,
   type SocketMessage,
   type SocketSide,
 } from '../protocols/websocket/messages.ts';
-import type {
-  SocketProtocol,
-  TurnFollower,
-  TurnOpener,
-  TurnOpening,
-} from '../protocols/websocket/protocol.ts';
-import type { Meter } from './meter.ts';
-import type { Ending } from './outcome.ts';
+import type { TurnFollower, TurnOpener, TurnOpening } from '../protocols/websocket/protocol.ts';
+import type { SocketMeasurement, SocketStart } from './measurement.ts';
+import type { Ending } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
 import type { RequestTask } from './request-task.ts';
 import { type TurnContext, TurnMeter } from './turn-meter.ts';
@@ -28,31 +21,13 @@ const MAX_OPEN_TURNS = 64;
 const TURN_BYTES = 16 * 1024;
 const ORDERLY_CLOSE_CODES: readonly number[] = [CLOSE_CODE.normal, CLOSE_CODE.goingAway, CLOSE_CODE.none];
 
-export interface SocketMeterOptions {
-  meter: Meter;
-  /** The meter of the socket's own record, whose handshake its turns share. */
-  handshake: RequestMeter;
-  /** Null for a socket whose API we do not know: then only its frames are followed. */
-  protocol: SocketProtocol | null;
-  query: string;
-  allowance: SharedBytes;
-  /** How many requests the upstream has open. */
-  inFlight(): number | null;
-  onAbort(kind: StallKind, turn: TurnMeter): void;
-  /** It may have become `idle`. */
-  onQuiet(): void;
-}
-
-/**
- * Measures one WebSocket from copies of its bytes, by opening a `RequestMeter` for each turn. It holds no socket,
- * and no method throws.
- */
-export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
+/** Measures one WebSocket from copies of its bytes, by opening a `RequestMeter` for each turn. */
+export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, MessageListener {
   readingAt = 0;
   clientBlocked = false;
-  /** The reset or the close code with which the upstream failed, if the socket was not closing already. */
-  failure: string | null = null;
-  readonly #options: SocketMeterOptions;
+  /** The meter of the socket's own record, whose handshake its turns share. */
+  readonly #handshake: RequestMeter;
+  readonly #options: SocketStart;
   readonly #frames: Record<SocketSide, FrameReader>;
   readonly #messages: MessageReader;
   readonly #turns = new Set<TurnMeter>();
@@ -66,7 +41,8 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
   #messageBeganAt = 0;
   #latestTask: RequestTask | null = null;
 
-  constructor(options: SocketMeterOptions) {
+  constructor(handshake: RequestMeter, options: SocketStart) {
+    this.#handshake = handshake;
     this.#options = options;
     this.#follower = options.protocol?.follow(this, new URLSearchParams(options.query)) ?? null;
     this.#messages = new MessageReader(options.allowance, this);
@@ -76,19 +52,16 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
     };
   }
 
-  /** We follow its turns, none is open or about to begin, and neither side is in the middle of a message. */
-  get idle(): boolean {
+  isIdle(): boolean {
     const quiet = this.#follower?.userSpeaks === false && this.#turns.size === 0;
     const caughtUp = this.#messages.unreadSince === null;
     return quiet && caughtUp && this.betweenMessages('client') && this.betweenMessages('server');
   }
 
-  /** Whether a frame of ours could follow what `side` has sent. */
   betweenMessages(side: SocketSide): boolean {
     return this.#frames[side].betweenMessages;
   }
 
-  /** `chunk` arrived at `at`, and has been forwarded. */
   observe(from: SocketSide, chunk: Buffer, at: number): void {
     this.#chunkAt = at;
     try {
@@ -106,17 +79,16 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
     });
   }
 
-  /** The turns that are open when all has been read end this way. Only the first call counts. */
   close(ending: Ending, error: string | null): void {
     // The app sees a connection that ends without a close frame as 1006. Between turns that does it no harm.
     const cut = ending === 'broken' && [...this.#turns].some((turn) => !turn.ended);
     const code = error ?? (cut ? 'close_1006' : null);
-    if (!this.#closing && ending === 'broken') this.failure = code;
+    if (!this.#closing && ending === 'broken' && code !== null) this.#options.onFailed(code);
     this.#close(ending, code, this.#now(), null);
   }
 
   message({ from, document, beganAt, arrivedAt }: SocketMessage): void {
-    const { losses } = this.#options.handshake.services;
+    const { losses } = this.#handshake.services;
     const { value, trimmed } = document;
     this.readingAt = arrivedAt;
     this.#messageBeganAt = beganAt;
@@ -140,7 +112,7 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
 
   /** With a message lost, no later one can be matched to its turn, so the rest of the socket passes unmeasured. */
   failed(reason: UnmeasuredReason): void {
-    const { losses } = this.#options.handshake.services;
+    const { losses } = this.#handshake.services;
     if (this.#follower === null) return;
     losses.unmeasured(reason);
     this.#stopFollowing();
@@ -148,9 +120,10 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
   }
 
   open({ facts, lane = '', continuesTask, ...opening }: TurnOpening): TurnMeter {
-    const { meter, handshake, protocol, allowance, inFlight, onAbort } = this.#options;
+    const handshake = this.#handshake;
+    const { protocol, allowance, inFlight, onAbort } = this.#options;
     const { method, path, upstreamPath, upstream, header } = handshake.start;
-    const request = meter.open({
+    const request = handshake.services.open({
       method,
       path,
       upstreamPath,
@@ -167,7 +140,7 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
         task: continuesTask ? (this.#latestTask?.id ?? null) : null,
         unreadSince: () => this.#messages.unreadSince,
       },
-      onAbort: (kind) => onAbort(kind, turn),
+      onAbort: (kind, budgetName) => onAbort(kind, budgetName, turn),
     });
     const turn: TurnMeter = new TurnMeter(request, lane, this);
     this.#turns.add(turn);
@@ -182,7 +155,7 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
   }
 
   later(delayMs: number, action: () => void): () => void {
-    return this.#options.handshake.services.clock.after(delayMs, () => this.#inOrder(this.#now(), action));
+    return this.#handshake.services.clock.after(delayMs, () => this.#inOrder(this.#now(), action));
   }
 
   onTurnFinished(turn: TurnMeter): void {
@@ -206,12 +179,13 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
       this.#close('client_closed', null, this.#chunkAt, null);
     } else {
       const error = `close_${code}`;
-      this.failure = ORDERLY_CLOSE_CODES.includes(code) ? null : error;
+      const failed = !ORDERLY_CLOSE_CODES.includes(code);
+      if (failed) this.#options.onFailed(error);
       this.#close(
         'broken',
         error,
         this.#chunkAt,
-        this.#options.protocol?.failsByClosing ? this.failure : null,
+        failed && this.#options.protocol?.failsByClosing ? error : null,
       );
     }
   }
@@ -242,6 +216,6 @@ export class SocketMeter implements TurnOpener, TurnContext, MessageListener {
   }
 
   #now(): number {
-    return this.#options.handshake.services.clock.now();
+    return this.#handshake.services.clock.now();
   }
 }

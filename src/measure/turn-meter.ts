@@ -1,6 +1,6 @@
 import type { Fields } from '../protocols/dialects/values.ts';
 import type { SocketTurn } from '../protocols/websocket/protocol.ts';
-import type { Ending } from './outcome.ts';
+import type { Ending } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
 
 const SWITCHING_PROTOCOLS = 101;

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
-import type { RequestMeter } from '../measure/request-meter.ts';
+import type { Observer } from '../measure/observation.ts';
 import { type ByteAllowance, MAX_HELD_BODY_BYTES } from './byte-allowance.ts';
 
 /** How far we read ahead of an upstream that is taking the body. */
@@ -20,7 +20,8 @@ export class BodyStream {
   /** The client has to wait. */
   full = false;
   readonly #readable: Readable;
-  readonly #meter: RequestMeter;
+  readonly #meter: Observer;
+  readonly #isModelCall: boolean;
   readonly #shared: { clock: Clock; heldBytes: ByteAllowance };
   readonly #onRoom: () => void;
   #cancelTimer: (() => void) | null = null;
@@ -28,8 +29,14 @@ export class BodyStream {
   #reportedHeld = false;
   #borrowedBytes = 0;
 
-  constructor(meter: RequestMeter, shared: { clock: Clock; heldBytes: ByteAllowance }, onRoom: () => void) {
+  constructor(
+    meter: Observer,
+    isModelCall: boolean,
+    shared: { clock: Clock; heldBytes: ByteAllowance },
+    onRoom: () => void,
+  ) {
     this.#meter = meter;
+    this.#isModelCall = isModelCall;
     this.#shared = shared;
     this.#onRoom = onRoom;
     this.#readable = new Readable({
@@ -72,7 +79,7 @@ export class BodyStream {
   }
 
   #onStuck(): void {
-    if (!this.#stuck && this.#meter.api !== 'other') {
+    if (!this.#stuck && this.#isModelCall) {
       this.#makeRoom(true);
     } else {
       this.#reportedHeld = true;

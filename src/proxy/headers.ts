@@ -1,6 +1,6 @@
 // Headers travel as flat lists of name and value, which keeps their order, case and repeats.
 import type { IncomingMessage } from 'node:http';
-import type { WatchedRequest } from '../core/sink.ts';
+import type { TraceContext } from '../measure/measurement.ts';
 
 const HOP_BY_HOP = [
   'connection',
@@ -68,7 +68,7 @@ export function upstreamHeaders(
 const RANDOM_TRACE_ID = 2;
 
 /** For `propagate`: makes the request's own span the upstream's parent. With no span to name, nothing changes. */
-export function withOwnTraceParent(headers: string[], { traceId, parent, span }: WatchedRequest): string[] {
+export function withOwnTraceParent(headers: string[], { traceId, parent, span }: TraceContext): string[] {
   if (span === undefined) return headers;
   const flags = ((parent?.flags ?? 0) & RANDOM_TRACE_ID) | Number(span.sampled);
   // A tracestate that came with no valid traceparent belongs to no trace.

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
-import type { RequestMeter } from '../measure/request-meter.ts';
+import type { Observer } from '../measure/observation.ts';
 import { UsageRequest } from '../protocols/usage-request.ts';
 import { BodyStream } from './body-stream.ts';
 import { type ByteAllowance, MAX_HELD_BODY_BYTES } from './byte-allowance.ts';
@@ -20,6 +20,8 @@ export interface BodyPlan {
   keep: boolean;
   /** Where it goes depends on what it says. */
   waitForWhole: boolean;
+  /** Its body names its model and its budget, so it is worth reading ahead. */
+  isModelCall: boolean;
 }
 
 type BodyState =
@@ -36,19 +38,20 @@ export class RequestBody {
   askedForUsage = false;
   complete = false;
   readonly #incoming: IncomingMessage;
-  readonly #meter: RequestMeter;
+  readonly #meter: Observer;
   readonly #shared: BodyContext;
   readonly #onSendable: () => void;
   readonly #declaredBytes: number | null;
   #state: BodyState = { name: 'handedOver' };
   /** For another attempt. Null where none can follow, or the body has outgrown the bounds. */
   #copy: Buffer[] | null = null;
+  #isModelCall = false;
   #receivedBytes = 0;
   #waitsForTurn = false;
   #borrowedBytes = 0;
 
   /** `onSendable` is called once, as soon as there is something to send. */
-  constructor(incoming: IncomingMessage, meter: RequestMeter, shared: BodyContext, onSendable: () => void) {
+  constructor(incoming: IncomingMessage, meter: Observer, shared: BodyContext, onSendable: () => void) {
     const { headers } = incoming;
     this.#incoming = incoming;
     this.#meter = meter;
@@ -68,7 +71,8 @@ export class RequestBody {
     return this.complete && this.keeping;
   }
 
-  read({ askForUsage, keep, waitForWhole }: BodyPlan): void {
+  read({ askForUsage, keep, waitForWhole, isModelCall }: BodyPlan): void {
+    this.#isModelCall = isModelCall;
     const fits = (this.#declaredBytes ?? 0) <= MAX_HELD_BODY_BYTES;
     const usage = fits && askForUsage && this.#declaredBytes !== 0 ? new UsageRequest() : null;
     if (fits && keep) this.#copy = [];
@@ -148,7 +152,7 @@ export class RequestBody {
   }
 
   #startStreaming(chunks: readonly Buffer[]): void {
-    const stream = new BodyStream(this.#meter, this.#shared, () => this.#regulate());
+    const stream = new BodyStream(this.#meter, this.#isModelCall, this.#shared, () => this.#regulate());
     this.#state = { name: 'streaming', stream };
     for (const chunk of chunks) stream.push(chunk);
     this.#regulate();

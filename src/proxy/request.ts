@@ -6,9 +6,8 @@ import type { Duplex } from 'node:stream';
 import type { StallKind } from '../core/record.ts';
 import type { Losses } from '../core/sink.ts';
 import { outlastUpload, whenWritten } from '../internals/client-socket.ts';
-import type { Meter } from '../measure/meter.ts';
-import type { Ending } from '../measure/outcome.ts';
-import type { RequestMeter } from '../measure/request-meter.ts';
+import type { Measurement, MeasurementOpener } from '../measure/measurement.ts';
+import type { Ending, RequestStart } from '../measure/observation.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
 import { errorReply } from '../protocols/dialects/error-reply.ts';
 import { dialectFor } from '../protocols/dialects/registry.ts';
@@ -24,7 +23,7 @@ import type { ReplyEnd, ReplyHead } from './upstream/attempt.ts';
 import { Tunnel, type TunnelContext } from './websocket.ts';
 
 export interface RequestContext extends ForwarderContext, TunnelContext {
-  meter: Meter;
+  meter: MeasurementOpener;
   losses: Losses;
   site: Site;
   draining: boolean;
@@ -49,7 +48,8 @@ type RequestState = 'awaitingReply' | 'delivering' | 'tunnelled' | 'finished';
 export class ProxiedRequest implements RaceListener, ClientListener {
   readonly #context: RequestContext;
   readonly #arrival: Arrival;
-  readonly #meter: RequestMeter;
+  readonly #start: RequestStart;
+  readonly #meter: Measurement;
   readonly #client: ClientWriter;
   #forwarder: Forwarder | null = null;
   #tunnel: Tunnel | null = null;
@@ -59,10 +59,9 @@ export class ProxiedRequest implements RaceListener, ClientListener {
     const { incoming, response, path, route, websocket } = arrival;
     const method = incoming.method ?? 'GET';
     const upstreamPath = route?.upstreamPath(path) ?? path;
-    const needsNews = route?.load.replicas.several || context.hedging.inUse;
     this.#context = context;
     this.#arrival = arrival;
-    this.#meter = context.meter.open({
+    this.#start = {
       method,
       path,
       upstreamPath,
@@ -72,9 +71,9 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       inFlight: route === undefined ? null : ++route.load.open,
       header: (name) => headerValue(incoming.headers, name),
       transport: websocket && method === 'GET' ? 'websocket' : 'http',
-      onNews: needsNews ? () => this.#forwarder?.reviewSoon() : undefined,
-      onAbort: (kind) => this.abort(kind),
-    });
+      onAbort: (kind, budgetName) => this.abort(kind, budgetName),
+    };
+    this.#meter = context.meter.open(this.#start);
     this.#client = new ClientWriter(response, this.#meter.id, context.clock, this);
     // A pipelined request has no socket of its own yet, and would never hear that the client left.
     (response.socket === null ? incoming.socket.setMaxListeners(0) : response).on(
@@ -98,14 +97,25 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       this.refuse(FOREIGN_ORIGIN);
       return;
     }
-    const arrival = { incoming, query, websocket, mayBorrow };
-    this.#forwarder = new Forwarder(arrival, route, this.#meter, this.#context, this);
+    const { method, path, dialect } = this.#start;
+    const request = {
+      incoming,
+      method,
+      path,
+      query,
+      dialect,
+      websocket,
+      mayBorrow,
+      route,
+      meter: this.#meter,
+    };
+    this.#forwarder = new Forwarder(request, this.#context, this);
     this.#forwarder.read();
   }
 
   /** Answers with an error of our own, in the shape of the API that was called. */
   refuse(error: ProxyError, ending: Ending = 'rejected', extraHeaders: Record<string, string> = {}): void {
-    const { dialect, upstreamPath } = this.#meter.start;
+    const { dialect, upstreamPath } = this.#start;
     this.#client.writeError(
       error.status,
       errorReply(dialect, upstreamPath, error, this.#context.losses),
@@ -156,7 +166,7 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       this.#finish('unreachable', failure);
       this.#arrival.response.destroy();
     } else {
-      this.refuse(unreachable(this.#meter.upstream ?? '', failure), 'unreachable');
+      this.refuse(unreachable(this.#start.upstream ?? '', failure), 'unreachable');
     }
   }
 
@@ -169,6 +179,7 @@ export class ProxiedRequest implements RaceListener, ClientListener {
         upstream,
         headers,
         handshake: this.#meter,
+        upstreamPath: this.#start.upstreamPath,
         query,
         inFlight: () => route?.load.open ?? null,
         onEnded: (ending, error) => this.#finish(ending, error),
@@ -200,8 +211,8 @@ export class ProxiedRequest implements RaceListener, ClientListener {
     if (this.#state !== 'tunnelled') this.#finish('client_closed');
   };
 
-  abort(kind: StallKind): void {
-    const error = stalled(kind, this.#meter.budget.name);
+  abort(kind: StallKind, budgetName: string): void {
+    const error = stalled(kind, budgetName);
     if (kind === 'client') {
       // A client that has stopped would not read an error either.
       this.#arrival.response.destroy();

@@ -1,11 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
-import type { AttemptReason } from '../core/record.ts';
-import { isServerTrouble } from '../core/status.ts';
-import type { AttemptMeter } from '../measure/attempt-meter.ts';
+import type { Api, AttemptReason, StallKind } from '../core/record.ts';
+import type { Description, Measurement, ReplicaResult, ReplyStage } from '../measure/measurement.ts';
 import type { AttemptObservation } from '../measure/observation.ts';
-import type { RequestMeter } from '../measure/request-meter.ts';
+import type { Dialect } from '../protocols/dialects/dialect.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
 import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
 import type { RequestBody } from './request-body.ts';
@@ -15,25 +14,37 @@ import { Attempt, type AttemptListener, type ReplyEnd, type ReplyHead } from './
 import type { Replica } from './upstream/replica.ts';
 import type { Placement } from './upstream/replica-set.ts';
 
-/** A request as it goes out. All its attempts share this. */
-export interface Outgoing {
-  readonly clock: Clock;
-  readonly meter: RequestMeter;
-  readonly body: RequestBody;
-  readonly route: Route;
+/** A request that has an upstream to go to. */
+export interface RoutedRequest {
   readonly incoming: IncomingMessage;
+  readonly method: string;
+  readonly path: string;
   /** With its `?`, or empty. */
   readonly query: string;
+  readonly dialect: Dialect | null;
   readonly websocket: boolean;
   /** It may be sent with the credentials in our config. */
   readonly mayBorrow: boolean;
+  readonly route: Route;
+  readonly meter: Measurement;
+}
+
+/** What all the attempts of a request share. */
+export interface Outgoing extends RoutedRequest {
+  readonly clock: Clock;
+  readonly body: RequestBody;
+  readonly api: Api;
   /** Replies are kept from the app until one commits. */
-  readonly held: boolean;
+  held: boolean;
+  /** Null until the body has been read, and where neither replicas nor hedging need it. */
+  description: Description | null;
+  unhurried: boolean;
   /** One, or two of a hedged request. */
   readonly sendings: Sending[];
   attemptsMade: number;
-  reviewSoon(): void;
 }
+
+const NO_STALLS: Sending['stalls'] = { kinds: [], fatal: null };
 
 export interface SendingListener extends AttemptListener {
   onSent?(): void;
@@ -46,9 +57,11 @@ export interface SendingListener extends AttemptListener {
  * no connection opens. A hedged request has two of these.
  */
 export class Sending implements SlotSeeker, AttemptListener {
-  /** That of the latest attempt, as is `index`. */
+  /** These four are of the latest attempt. The meter's events set the last two. */
   replica: Replica | null = null;
   index = 0;
+  stage: ReplyStage = 'waiting';
+  stalls: { kinds: readonly StallKind[]; fatal: StallKind | null } = NO_STALLS;
   readonly #outgoing: Outgoing;
   readonly #placement: Placement;
   readonly #listener: SendingListener;
@@ -67,11 +80,6 @@ export class Sending implements SlotSeeker, AttemptListener {
     this.#listener = listener;
   }
 
-  /** The meter of the latest attempt. */
-  get measured(): AttemptMeter | undefined {
-    return this.#outgoing.meter.attempts[this.index];
-  }
-
   /** Goes out as soon as it has a slot. `takeSlot` alone sends it now or not at all. */
   queue(): void {
     const { load, upstream } = this.#outgoing.route;
@@ -80,7 +88,8 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   takeSlot(waitedMs: number): boolean {
-    const { clock, meter, body, route, incoming, query, websocket, mayBorrow, held } = this.#outgoing;
+    const { clock, meter, body, route, incoming, method, path, query, websocket, mayBorrow, held } =
+      this.#outgoing;
     const { replicas } = route.load;
     const replica = replicas.choose(this.#placement);
     if (replica === null) return false;
@@ -88,6 +97,11 @@ export class Sending implements SlotSeeker, AttemptListener {
     this.replica = replica;
     this.index = this.#outgoing.attemptsMade++;
     this.#replicaJudged = false;
+    // The first attempt has been watched since the request arrived.
+    if (this.index > 0) {
+      this.stage = 'waiting';
+      this.stalls = NO_STALLS;
+    }
     this.#isTest = this.#placement.mayTest && replica.load.health.isDueForTest(clock.now());
     if (this.#isTest) replica.load.health.tester = this;
 
@@ -97,9 +111,9 @@ export class Sending implements SlotSeeker, AttemptListener {
     const headers = upstreamHeaders(incoming, mayBorrow ? replica.authorization : null, body.askedForUsage);
     this.#attempt = new Attempt(clock, this, this);
     this.#attempt.send(replica.pool, {
-      method: meter.start.method,
-      path: route.upstreamPath(meter.start.path, replica) + replica.queryFor(query, mayBorrow),
-      headers: route.upstream.propagate ? withOwnTraceParent(headers, meter) : headers,
+      method,
+      path: route.upstreamPath(path, replica) + replica.queryFor(query, mayBorrow),
+      headers: route.upstream.propagate ? withOwnTraceParent(headers, meter.traceContext()) : headers,
       body: body.take(),
       upgrade: websocket ? 'websocket' : null,
     });
@@ -161,23 +175,8 @@ export class Sending implements SlotSeeker, AttemptListener {
     route.load.slots.admitWaiting();
   }
 
-  /** Tells the replica's health how the attempt has gone, as soon as the meter knows. */
-  review(): void {
-    const { measured } = this;
-    if (measured === undefined || this.#replicaJudged || this.#outgoing.meter.api === 'other') return;
-    const { stalls, result, status, leftOverdue } = measured;
-    if (leftOverdue !== null) this.judgeReplica(leftOverdue ? 'bad' : null);
-    // A stall in our queue, or of the client's making, is not the replica's.
-    else if (stalls.some(({ cause }) => cause === 'provider' || cause === 'connect'))
-      this.judgeReplica('bad');
-    else if (result === null || result.outcome === 'cancelled') return;
-    else if (result.outcome === 'ok') this.judgeReplica('good');
-    else if (status !== null && status >= 400 && !isServerTrouble(status)) this.judgeReplica(null);
-    else this.judgeReplica('bad');
-  }
-
-  /** Only the first word on an attempt counts. Null says that it tells nothing of the replica. */
-  judgeReplica(result: 'good' | 'bad' | null): void {
+  /** Only the first word on an attempt counts. */
+  judgeReplica(result: ReplicaResult): void {
     const { replicas, slots } = this.#outgoing.route.load;
     if (this.#replicaJudged || this.replica === null) return;
     this.#replicaJudged = true;
@@ -190,12 +189,12 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   #endAttempt(ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled', error: string | null): void {
-    const { meter, route } = this.#outgoing;
+    const { route } = this.#outgoing;
     this.#attempt = null;
     if (this.replica === null) return;
     route.load.replicas.vacate(this.replica, this.#placement.needsSlot);
     this.#allowNextTest();
-    if (meter.start.onNews !== undefined) this.observe({ type: 'attemptEnd', ending, error });
+    this.observe({ type: 'attemptEnd', ending, error });
   }
 
   #allowNextTest(): void {

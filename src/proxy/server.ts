@@ -5,7 +5,7 @@ import type { Losses } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
 import { stopAccepting } from '../internals/client-socket.ts';
 import { IncomingRequest, responseOn } from '../internals/incoming-request.ts';
-import type { Meter } from '../measure/meter.ts';
+import type { MeasurementOpener } from '../measure/measurement.ts';
 import { takeAppFromPath } from './app-path.ts';
 import { ByteAllowance } from './byte-allowance.ts';
 import type { Certificate } from './certificate.ts';
@@ -32,7 +32,7 @@ const KEEP_ALIVE_MS = 620_000;
 
 export interface ProxyOptions {
   clock: Clock;
-  meter: Meter;
+  meter: MeasurementOpener;
   losses: Losses;
   routes: Routes;
   hedging: Hedging;

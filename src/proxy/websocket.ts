@@ -5,15 +5,12 @@ import type { Clock } from '../core/clock.ts';
 import type { StallKind } from '../core/record.ts';
 import { errorCode } from '../core/text.ts';
 import { limitLinger, whenFull } from '../internals/client-socket.ts';
-import type { Meter } from '../measure/meter.ts';
-import type { Ending } from '../measure/outcome.ts';
-import type { RequestMeter } from '../measure/request-meter.ts';
-import { SocketMeter } from '../measure/socket-meter.ts';
-import type { TurnMeter } from '../measure/turn-meter.ts';
+import type { Measurement, SocketMeasurement } from '../measure/measurement.ts';
+import type { Ending } from '../measure/observation.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
 import { CLOSE_CODE, closeFrame, textFrame } from '../protocols/websocket/frames.ts';
 import type { SocketSide } from '../protocols/websocket/messages.ts';
-import type { SocketProtocol } from '../protocols/websocket/protocol.ts';
+import type { SocketProtocol, SocketTurn } from '../protocols/websocket/protocol.ts';
 import { socketProtocolFor } from '../protocols/websocket/registry.ts';
 import type { ByteAllowance } from './byte-allowance.ts';
 import { SHUTTING_DOWN, stalled } from './refusals.ts';
@@ -23,7 +20,6 @@ const FAREWELL_MS = 1000;
 
 export interface TunnelContext {
   clock: Clock;
-  meter: Meter;
   /** What measuring may hold for all WebSockets together. */
   socketBytes: ByteAllowance;
 }
@@ -33,7 +29,8 @@ export interface TunnelEnds {
   upstream: Duplex;
   /** Those of the upstream's 101. */
   headers: readonly string[];
-  handshake: RequestMeter;
+  handshake: Measurement;
+  upstreamPath: string;
   query: string;
   inFlight(): number | null;
   /** Called once, with how the socket ended. */
@@ -45,25 +42,27 @@ export class Tunnel {
   readonly #ends: TunnelEnds;
   readonly #clock: Clock;
   readonly #protocol: SocketProtocol | null;
-  readonly #meter: SocketMeter;
+  readonly #meter: SocketMeasurement;
+  #failure: string | null = null;
   #draining = false;
   /** We have closed our ends, and whatever either side still sends is dropped. */
   #hungUp = false;
   #ended = false;
 
-  constructor(ends: TunnelEnds, { clock, meter, socketBytes }: TunnelContext) {
+  constructor(ends: TunnelEnds, { clock, socketBytes }: TunnelContext) {
     const { client, upstream, headers, handshake, query, inFlight } = ends;
     this.#ends = ends;
     this.#clock = clock;
-    this.#protocol = socketProtocolFor(handshake.start.upstreamPath);
-    this.#meter = new SocketMeter({
-      meter,
-      handshake,
+    this.#protocol = socketProtocolFor(ends.upstreamPath);
+    this.#meter = handshake.openSocket({
       protocol: this.#protocol,
       query,
       allowance: socketBytes,
       inFlight,
-      onAbort: (kind, turn) => this.#abort(kind, turn),
+      onAbort: (kind, budgetName, turn) => this.#abort(kind, budgetName, turn),
+      onFailed: (code) => {
+        this.#failure = code;
+      },
       // The meter may be in the middle of a read, whose other frames are on their way already.
       onQuiet: () => this.#draining && process.nextTick(() => this.#closeIfIdle()),
     });
@@ -79,7 +78,7 @@ export class Tunnel {
       if (!this.#hungUp) client.destroySoon();
     });
     client.on('close', () => {
-      const { failure } = this.#meter;
+      const failure = this.#failure;
       this.#meter.close('client_closed', null);
       if (!this.#hungUp) this.#letGo(upstream.once('finish', () => upstream.destroy()));
       if (upstream.writableFinished) upstream.destroy();
@@ -129,7 +128,7 @@ export class Tunnel {
   }
 
   #closeIfIdle(): void {
-    if (this.#hungUp || !this.#meter.idle) return;
+    if (this.#hungUp || !this.#meter.isIdle()) return;
     this.#hangUp(CLOSE_CODE.goingAway, SHUTTING_DOWN, null);
     this.#meter.close('shutdown', SHUTTING_DOWN.code);
     // The process may exit once this has ended, which would reset a client that is still sending sound.
@@ -139,8 +138,8 @@ export class Tunnel {
     );
   }
 
-  #abort(kind: StallKind, turn: TurnMeter): void {
-    const error = stalled(kind, turn.request.budget.name);
+  #abort(kind: StallKind, budgetName: string, turn: SocketTurn): void {
+    const error = stalled(kind, budgetName);
     this.#hangUp(CLOSE_CODE.internalError, error, this.#protocol?.errorMessage?.(error, turn));
     // A client that reads nothing would not read an error either.
     if (kind === 'client') this.#ends.client.destroy();

@@ -50,10 +50,7 @@ async function replay(calls, hedge) {
     clock,
     uploadTurns: new UploadTurns(),
     heldBytes: new ByteAllowance(1e9),
-    hedging: new Hedging(
-      () => budgets,
-      () => {},
-    ),
+    hedging: new Hedging(() => budgets),
   };
   const routes = new Routes(clock, {});
   routes.set([{ ...DEFAULT_UPSTREAM, url: 'http://127.0.0.1:1' }]);
@@ -74,12 +71,12 @@ async function replay(calls, hedge) {
       dialect: dialectFor('POST', PATH),
       header: () => undefined,
     };
-    const request = meter.open({ ...start, onNews: () => forwarder.reviewSoon() });
+    const request = meter.open(start);
     const onEnd = () => {
       forwarder.cancel();
       request.observe({ type: 'finished', ending: 'delivered', error: null });
     };
-    const forwarder = new Forwarder({ incoming, query: '' }, route, request, context, {
+    const forwarder = new Forwarder({ ...start, incoming, query: '', route, meter: request }, context, {
       onHead() {},
       onData() {},
       whenWritten: (done) => done(),

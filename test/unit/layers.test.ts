@@ -48,3 +48,11 @@ test('imports run one way', () => {
   expect(imports.length).toBeGreaterThan(500);
   expect(imports.filter(({ file, target }) => layerOf(target) > layerOf(file))).toEqual([]);
 });
+
+test('the relay knows the meter only by its interface', () => {
+  const folder = join(SOURCE, 'proxy');
+  const imported = readdirSync(folder, { recursive: true })
+    .filter((name) => name.endsWith('.ts'))
+    .flatMap((name) => readFileSync(join(folder, name), 'utf8').match(/(?<=\/measure\/)[^']+/g) ?? []);
+  expect([...new Set(imported)].sort()).toEqual(['measurement.ts', 'observation.ts']);
+});

@@ -1,6 +1,5 @@
 import { constants, deflateRawSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { SocketMeter } from '../../src/measure/socket-meter.ts';
 import { socketProtocolFor } from '../../src/protocols/websocket/registry.ts';
 import { ByteAllowance } from '../../src/proxy/byte-allowance.ts';
 import { metered } from '../support/metered.ts';
@@ -14,14 +13,14 @@ function socketAt(path, { sharedBytes = 1 << 20, headers = {}, ceilings = CEILIN
   const { clock, meter, records, stalls, unmeasured } = metered(ceilings);
   const start = { method: 'GET', path, upstreamPath: path, upstream: 'default', origin: null, inFlight: 1 };
   const allowance = new ByteAllowance(sharedBytes);
-  const socket = new SocketMeter({
-    meter,
-    handshake: meter.open({ ...start, dialect: null, header: (name) => headers[name] }),
+  const handshake = meter.open({ ...start, dialect: null, header: (name) => headers[name] });
+  const socket = handshake.openSocket({
     protocol: socketProtocolFor(path),
     query: '?model=m-voice',
     allowance,
     inFlight: () => 1,
     onAbort() {},
+    onFailed() {},
     onQuiet() {},
   });
   const side =
@@ -272,7 +271,7 @@ describe('Realtime', () => {
   ])('speech awaits no answer in the session %j', (session) => {
     const { socket, server, stalls } = socketAt(PATHS.realtime);
     server({ type: 'session.updated', session }, speechStopped, 5000);
-    expect([stalls, socket.idle]).toEqual([[], true]);
+    expect([stalls, socket.isIdle()]).toEqual([[], true]);
   });
 
   test('nothing is due while the server is slow to confirm a cut', async () => {
@@ -539,7 +538,7 @@ describe('what cannot be read', () => {
       outputTokens: null,
     });
     socket.client(create(), 5000);
-    expect([socket.unmeasured, socket.stalls, socket.socket.idle]).toEqual([[reason], [], false]);
+    expect([socket.unmeasured, socket.stalls, socket.socket.isIdle()]).toEqual([[reason], [], false]);
     expect([socket.allowance.take(sharedBytes), socket.allowance.take(1)]).toEqual([true, false]);
   });
 });

@@ -141,7 +141,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
 
   const ingest = createIngestApp({ clock, telemetry, budgets: () => current.budgets });
   const ownRoutes = getRequestListener(ingest.fetch);
-  const hedging = new Hedging(() => current.budgets, telemetry.onHedgeSkipped);
+  const hedging = new Hedging(() => current.budgets);
   const proxy = new ProxyServer({
     clock,
     hedging,

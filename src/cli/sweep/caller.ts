@@ -5,7 +5,7 @@ import type { RequestRecord } from '../../core/record.ts';
 import { DEFAULT_UPSTREAM } from '../../core/settings.ts';
 import type { Losses, WatchedRequest } from '../../core/sink.ts';
 import { Meter, type MeterOptions } from '../../measure/meter.ts';
-import type { Ending } from '../../measure/outcome.ts';
+import type { Ending } from '../../measure/observation.ts';
 import type { RequestMeter } from '../../measure/request-meter.ts';
 import { anthropicMessages } from '../../protocols/dialects/anthropic.ts';
 import { openaiChat } from '../../protocols/dialects/openai-chat.ts';

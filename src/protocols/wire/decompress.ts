@@ -66,7 +66,7 @@ export interface DecodedListener {
   data(chunk: Buffer, arrivedAt: number): void;
   /** Called at most once; no data follows. */
   failed(reason: UnmeasuredReason): void;
-  /** Follows `data` or `failed` of a compressed body, which come some time after the `push`. */
+  /** Follows whatever a compressed body gives some time after its `push`: data, a failure or its end. */
   decoded?(): void;
 }
 
@@ -167,6 +167,7 @@ class ZlibDecompressor implements Decompressor {
       if (error) return this.#fail('encoding');
       this.#backlogBytes -= this.#waiting.shift()?.chunk.length ?? 0;
       this.#decodeNext();
+      if (this.#stopped) this.#listener.decoded?.();
     });
   }
 

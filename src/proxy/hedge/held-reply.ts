@@ -33,24 +33,17 @@ export class HeldReply implements SendingListener {
 
   /** It is over a ceiling right now, and not through the client's doing. */
   get stalled(): boolean {
-    return this.sending.measured?.stalledNow.some((kind) => kind !== 'client') ?? false;
+    return this.sending.stalls.kinds.some((kind) => kind !== 'client');
   }
 
   /** The status is judged first, and then what the meter has made of the body. */
   standing(until: HedgePolicy['until']): ReplyStanding {
     const { head } = this;
-    const { measured } = this.sending;
+    const { stage } = this.sending;
     if (head === null) return this.#end === null && this.#queueRefusal === null ? 'waiting' : 'failed';
     if (head.status >= 300) return isServerTrouble(head.status) ? 'failed' : 'refused';
-    if (measured === undefined) return 'waiting';
-    const { reply, result, timeline } = measured;
-    if (result !== null) return result.outcome === 'ok' ? 'ready' : 'failed';
-    if (reply.errorCode !== null) return 'failed';
-    if (measured.unreadable) return 'unreadable';
-    if (this.#end !== null) return 'waiting';
-    // A server may keep the connection open after its last event.
-    if (reply.sawTerminal) return measured.judge('delivered', null).outcome === 'ok' ? 'ready' : 'failed';
-    return until === 'firstToken' && timeline.firstTokenMs !== null ? 'ready' : 'waiting';
+    if (stage === 'begun') return until === 'firstToken' ? 'ready' : 'waiting';
+    return stage === 'complete' ? 'ready' : stage;
   }
 
   /** Gives the app all that has come so far, and whatever follows. */

@@ -1,9 +1,9 @@
 // The attempts of a request that may be hedged: when a second starts, and which one the app gets. docs/hedging.md has the rules.
 
+import { DEFAULT_BUDGET } from '../../core/budget.ts';
 import type { AttemptReason, StallKind } from '../../core/record.ts';
-import type { HedgePolicy } from '../../core/settings.ts';
+import { type Budget, HEDGE_QUANTILES, type HedgePolicy } from '../../core/settings.ts';
 import type { HedgeSkipReason } from '../../core/sink.ts';
-import { isUnhurried } from '../../measure/expectations.ts';
 import type { ByteAllowance } from '../byte-allowance.ts';
 import type { Outgoing, SendingListener } from '../sending.ts';
 import type { Placement } from '../upstream/replica-set.ts';
@@ -16,7 +16,7 @@ import { placementOfSecond } from './second-placement.ts';
 const LATE_MS = 5;
 
 export interface RaceListener extends SendingListener {
-  abort(kind: StallKind): void;
+  abort(kind: StallKind, budgetName: string): void;
   /** Calls `done` once the client has taken what it was given so far, or is gone. */
   whenWritten(done: () => void): void;
 }
@@ -35,8 +35,9 @@ export class Race implements HeldReplyOwner {
   #policy: HedgePolicy | null | undefined;
   #sentAt: number | null = null;
   #cancelTimer: (() => void) | null = null;
-  /** When we found that `after` had passed. */
-  #slowAt: number | null = null;
+  /** `after` has passed. */
+  #slow = false;
+  #decisionDue = false;
   /** Each reason gets one try at a second attempt. */
   readonly #reasonsTried = new Set<AttemptReason>();
   #skipCounted = false;
@@ -61,30 +62,39 @@ export class Race implements HeldReplyOwner {
     outgoing.sendings.push(this.#first.sending);
     this.#learnPolicy();
     // A test of a resting replica may well hang, so it is given only to a request that could then be rescued.
-    if (this.#policy && !hedging.canAfford(outgoing.meter)) placement.mayTest = false;
+    if (this.#policy && !hedging.canAfford(this.#budget)) placement.mayTest = false;
   }
 
   onSent(): void {
     this.#sentAt ??= this.#outgoing.clock.now();
     this.#startTimer();
+    this.decideSoon();
   }
 
   onHeldHead(reply: HeldReply): void {
     this.#latestReply = reply;
-    this.#outgoing.reviewSoon();
+    this.decideSoon();
   }
 
   onHeldData(chunks: readonly Buffer[]): void {
     this.#heldBytes.add(chunks);
-    this.#outgoing.reviewSoon();
+    this.decideSoon();
   }
 
   onHeldEnd(): void {
-    this.#outgoing.reviewSoon();
+    this.decideSoon();
+  }
+
+  /** A decision may cancel an attempt, so it waits until that attempt's read has been handled. */
+  decideSoon(): void {
+    if (this.#decisionDue || this.#state === 'over') return;
+    this.#decisionDue = true;
+    process.nextTick(() => this.#decide());
   }
 
   /** Looks at how the attempts stand, and does what is due. */
-  decide(): void {
+  #decide(): void {
+    this.#decisionDue = false;
     if (this.#state === 'over') return;
     this.#learnPolicy();
     const replies = this.#replies;
@@ -111,12 +121,15 @@ export class Race implements HeldReplyOwner {
 
   /** The request is over. */
   stop(): void {
-    if (this.#state === 'passing') this.decide();
+    if (this.#state === 'passing') this.#decide();
     if (this.#state === 'holding') this.#heldBytes.giveBack();
-    const gaveUpWaiting =
-      this.#state === 'holding' && (this.#slowAt !== null || this.#reasonsTried.has('stalled'));
+    const gaveUpWaiting = this.#state === 'holding' && (this.#slow || this.#reasonsTried.has('stalled'));
     if (gaveUpWaiting) this.#noteCommitTime(Number.POSITIVE_INFINITY);
     this.#end();
+  }
+
+  get #budget(): Budget {
+    return this.#outgoing.description?.budget ?? DEFAULT_BUDGET;
   }
 
   get #replies(): HeldReply[] {
@@ -131,17 +144,17 @@ export class Race implements HeldReplyOwner {
   /** A compressed body is read a moment after it is all here, and a server may fail before it has taken the rest. */
   #awaitsDescription(ofFirst: ReplyStanding | undefined): boolean {
     const { body } = this.#outgoing;
-    const restIsComing = body.keeping && !this.#first.sending.measured?.stalledNow.includes('client');
+    const restIsComing = body.keeping && !this.#first.sending.stalls.kinds.includes('client');
     return this.#policy === undefined && (body.complete || (ofFirst === 'failed' && restIsComing));
   }
 
   #learnPolicy(): void {
-    const { meter, body } = this.#outgoing;
-    if (this.#policy !== undefined || meter.body.undescribed) return;
-    this.#policy = meter.budget.hedge ?? null;
-    if (this.#policy !== null) this.#hedging.earn(meter, this.#policy);
+    const { description, body } = this.#outgoing;
+    if (this.#policy !== undefined || description === null) return;
+    this.#policy = description.budget.hedge ?? null;
+    if (this.#policy !== null) this.#hedging.earn(description.budget, this.#policy);
     if (!body.keeping) this.#obstacle = 'too_large';
-    else if (!meter.body.repeatable) this.#obstacle = 'unsafe';
+    else if (!description.repeatable) this.#obstacle = 'unsafe';
     // A first attempt that went out during the upload cannot be slow before the upload's end.
     if (this.#sentAt !== null) this.#sentAt = this.#outgoing.clock.now();
     this.#startTimer();
@@ -150,12 +163,14 @@ export class Race implements HeldReplyOwner {
   #startTimer(): void {
     const { clock, meter } = this.#outgoing;
     if (!this.#policy || this.#sentAt === null || this.#cancelTimer !== null) return;
-    const delayMs = this.#hedging.delayMs(meter, this.#policy);
+    const { after, until } = this.#policy;
+    const delayMs =
+      typeof after === 'string' ? meter.usualCommitMs(until, HEDGE_QUANTILES[after]) : after || null;
     if (delayMs === null) return;
     const dueAt = clock.now() + delayMs;
     const onSlow = (): void => {
-      this.#slowAt = clock.now();
-      this.#outgoing.reviewSoon();
+      this.#slow = true;
+      this.decideSoon();
     };
     // Timers run before sockets are read, and the first token may have come while we stood still.
     this.#cancelTimer = clock.after(delayMs, () =>
@@ -164,11 +179,11 @@ export class Race implements HeldReplyOwner {
   }
 
   #trySecond(ofFirst: ReplyStanding | undefined): boolean {
-    const { meter, route } = this.#outgoing;
+    const { meter, route, unhurried } = this.#outgoing;
     const { head, sending, stalled } = this.#first;
     // The `total` ceiling counts from the request's arrival, so it would end a second attempt too.
-    if (sending.measured?.fatalStall === 'total') return false;
-    const slow = this.#slowAt !== null && !isUnhurried(meter, meter.attempt);
+    if (sending.stalls.fatal === 'total') return false;
+    const slow = this.#slow && !unhurried;
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null || this.#reasonsTried.has(reason) || this.#second !== null) return false;
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;
@@ -178,24 +193,24 @@ export class Race implements HeldReplyOwner {
     const placement = placementOfSecond(this.#placement, route.load.replicas, sending.replica.load, failure);
     if (placement === null) return false;
     const second = new HeldReply(this.#outgoing, reason, placement, this);
-    let skipped = this.#obstacle ?? (this.#hedging.canAfford(meter) ? null : 'limit');
+    let skipped = this.#obstacle ?? (this.#hedging.canAfford(this.#budget) ? null : 'limit');
     if (skipped === null && (route.load.slots.depth > 0 || !second.sending.takeSlot(0))) skipped = 'no_slot';
     if (skipped === null) {
-      this.#hedging.spend(meter);
+      this.#hedging.spend(this.#budget);
       this.#second = second;
       this.#outgoing.sendings.push(second.sending);
     } else if (!this.#skipCounted) {
       this.#skipCounted = true;
-      this.#hedging.onSkipped(meter, skipped);
+      meter.observe({ type: 'hedgeSkipped', reason: skipped });
     }
     return skipped === null;
   }
 
   /** `action: abort` acts once every attempt that is left has passed a ceiling. */
   #abortIfHopeless(live: readonly HeldReply[]): void {
-    const kinds = live.map(({ sending }) => sending.measured?.fatalStall ?? null);
+    const kinds = live.map(({ sending }) => sending.stalls.fatal);
     const kind = kinds.at(-1);
-    if (kind && !kinds.includes(null)) this.#app.abort(kind);
+    if (kind && !kinds.includes(null)) this.#app.abort(kind, this.#budget.name);
   }
 
   #commit(winner: HeldReply, ofFirst: ReplyStanding | undefined): void {
@@ -225,7 +240,8 @@ export class Race implements HeldReplyOwner {
   }
 
   #noteCommitTime(ms: number): void {
-    if (this.#policy) this.#hedging.noteCommitTime(this.#outgoing.meter, this.#policy, ms);
+    if (typeof this.#policy?.after === 'string')
+      this.#outgoing.meter.observe({ type: 'commitTimed', until: this.#policy.until, ms });
   }
 
   #end(): void {

@@ -23,7 +23,7 @@ export class ReplicaSet {
   all: readonly Replica[] = [];
   readonly byTask = new RecentMap<string, ReplicaLoad>(REMEMBERED);
   readonly byResponseId = new RecentMap<string, ReplicaLoad>(REMEMBERED);
-  /** Stored replies that the app has, and whose id may still be missing above. Each leaves as the meter concludes. */
+  /** Stored replies that the app has, and whose id is still with the decompressor. */
   readonly unreadReplies = new Set<Promise<void>>();
   readonly #clock: Clock;
   #maxConcurrent = Number.POSITIVE_INFINITY;
