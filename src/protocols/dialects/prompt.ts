@@ -17,8 +17,8 @@ const ROLES = new Map<unknown, Turn['role']>([
 
 /** An answer is only recognised by its start, so later parts are not joined to it. */
 const ANSWER_START_LENGTH = 64;
-/** The bytes of an encoded answer that are decoded to find that much: a few, and more if they fall short. */
-const ANSWER_START_BYTES = [96, 1024];
+/** Enough to find that much after blanks, and in escapes. */
+const ANSWER_START_BYTES = 1024;
 
 /** Collects a request's messages as turns. A message with nothing to read gives no turn. */
 export class TurnCollector {
@@ -115,11 +115,7 @@ function isText(value: unknown): value is string | EncodedText {
 }
 
 function startOf(text: string | EncodedText): string {
-  if (typeof text === 'string') return text.slice(0, 1024);
-  let start = '';
-  for (const size of ANSWER_START_BYTES)
-    if (start.trimStart().length < ANSWER_START_LENGTH) start = text.decode(size);
-  return start;
+  return typeof text === 'string' ? text.slice(0, ANSWER_START_BYTES) : text.decode(ANSWER_START_BYTES);
 }
 
 /** The turns of a request that is no conversation: a prompt to complete, or texts to embed. */

@@ -135,14 +135,11 @@ function payloadLength(header: Buffer): number {
   return length === 126 ? header.readUInt16BE(2) : length;
 }
 
-/** Masking and unmasking are the same step. It works on a copy, four bytes at a time. */
+/** Masking and unmasking are the same step. It works on a copy. */
 export function withMask(bytes: Buffer, mask: Buffer | null): Buffer {
   if (mask === null) return bytes;
-  const words = new Int32Array(Math.ceil(bytes.length / MASK_BYTES));
-  const [key = 0] = new Int32Array(Uint8Array.from(mask).buffer);
-  const copy = Buffer.from(words.buffer, 0, bytes.length);
-  copy.set(bytes);
-  for (let index = 0; index < words.length; index++) words[index] = (words[index] ?? 0) ^ key;
+  const copy = Buffer.from(bytes);
+  for (let at = 0; at < copy.length; at++) copy[at] = (copy[at] ?? 0) ^ (mask[at % MASK_BYTES] ?? 0);
   return copy;
 }
 
