@@ -1,11 +1,11 @@
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { runCli, startCli } from '../support/processes.ts';
 import { readLog, until } from '../support/proxy.ts';
 
 const DEMO = ['demo', '--listen', '127.0.0.1:0', '--admin', '127.0.0.1:0'];
 
-test('the demo times streams, flags a stall, and ends with a report', async () => {
+test.concurrent('the demo times streams, flags a stall, and ends with a report', async ({ expect }) => {
   // Its traffic stays on loopback, whatever proxy the shell names.
   const demo = startCli(DEMO, { env: { HTTP_PROXY: 'http://127.0.0.1:1' } });
   const lines = () => readLog(join(demo.cwd, '.tailspan/tailspan-demo'));
@@ -19,7 +19,7 @@ test('the demo times streams, flags a stall, and ends with a report', async () =
   expect(demo.stdout).toMatch(new RegExp(`^\\s*${requests.length} requests .*p95`, 's'));
 });
 
-test('--for stops it, and needs a unit', async () => {
+test.concurrent('--for stops it, and needs a unit', async ({ expect }) => {
   expect((await runCli([...DEMO, '--for', '300ms'])).code).toBe(0);
   expect(await runCli([...DEMO, '--for', '5'])).toMatchObject({
     code: 2,

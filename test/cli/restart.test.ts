@@ -59,14 +59,14 @@ test('--standby waits for the proxy port, and can be stopped while it waits', as
   expect((await send(old.url).done).status).toBe(200);
 });
 
-test.each([
+test.concurrent.for([
   ['a tailspan that is not stopping', async () => (await busyProxy()).old.adminUrl],
   [
     'a server that is not ready either',
     async () => (await startUpstream(({ response }) => response.writeHead(503).end('not ready\n'))).url,
   ],
   ['a server that never answers', async () => (await startUpstream()).url],
-])('an admin port held by %s is an error', async (_name, hold) => {
+])('an admin port held by %s is an error', async ([_name, hold], { expect }) => {
   const ports = ['--listen', `127.0.0.1:${await freePort()}`, '--admin', new URL(await hold()).host];
   const { code, stderr } = await runCli(['serve', '--upstream', (await startUpstream()).url, ...ports]);
   expect([code, stderr]).toEqual([1, expect.stringMatching(/^tailspan: .*already in use.*--admin\.\n$/)]);

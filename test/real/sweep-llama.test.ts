@@ -6,13 +6,14 @@ import { describeWith } from '../support/needs.ts';
 import { runCli, tempDir } from '../support/processes.ts';
 import { send } from '../support/proxy.ts';
 
-const PROMPT = 'Tell me of the river.';
+// Of one length in tokens, and more than a sweep sends: a prompt that it repeats gets a prefix.
+const PROMPTS = Array.from({ length: 200 }, (_, index) => `Tell me of river ${100 + index}.`);
 
 describeWith(LLAMA_NEEDS, 'a sweep of llama.cpp with two slots', () => {
   test.each(['openai', 'anthropic'])("completes with the server's own token counts (%s)", async (api) => {
     const { url } = await startLlama({ slots: 2 });
     const prompts = join(tempDir(), 'prompts.txt');
-    writeFileSync(prompts, PROMPT);
+    writeFileSync(prompts, PROMPTS.join('\n'));
     const flags = `--api ${api} --model tiny --shapes file/short,file/20 --concurrency 1,2,4 --requests 6 --chains 2 --steps 2`;
     const run = await runCli(['sweep', '--url', url, '--prompts', prompts, '--json', ...flags.split(' ')]);
     expect(run.code, run.stderr).toBe(0);
@@ -20,8 +21,9 @@ describeWith(LLAMA_NEEDS, 'a sweep of llama.cpp with two slots', () => {
 
     const counters = await (await fetch(`${url}/metrics`)).text();
     expect(Number(/^llamacpp:tokens_predicted_total (\S+)/m.exec(counters)[1])).toBe(estimate.outputTokens);
-    const direct = await send(url, { body: { max_tokens: 1, messages: [{ role: 'user', content: PROMPT }] } })
-      .done;
+    const direct = await send(url, {
+      body: { max_tokens: 1, messages: [{ role: 'user', content: PROMPTS[0] }] },
+    }).done;
     const input = 6 * JSON.parse(direct.text()).usage.prompt_tokens;
     expect(cells).toHaveLength(6);
     for (const { outcomes, tokens, measures } of cells) {

@@ -4,15 +4,15 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll } from 'vitest';
 import { ROOT } from './needs.ts';
 
 export const BIN = join(ROOT, 'dist/cli/main.js');
 
 const cleanups = [];
-afterAll(async () => {
+
+export async function cleanUp() {
   for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
-});
+}
 
 /** Runs `cleanup` when the test file is done, latest first. */
 export const atEnd = (cleanup) => void cleanups.push(cleanup);
