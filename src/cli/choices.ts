@@ -1,6 +1,4 @@
-// Flags that take one of some names.
-import { UserError } from '../core/errors.ts';
-import { printable } from '../core/text.ts';
+import { badFlag } from '../core/errors.ts';
 import { GROUP_KEYS, type GroupKey, HEADER_PREFIX, isHeaderKey } from '../reporting/analysis/group-keys.ts';
 
 export function groupKeysOf(text: string): GroupKey[] {
@@ -17,5 +15,5 @@ export function groupKeysOf(text: string): GroupKey[] {
 export function oneOf<Name extends string>(flag: string, names: readonly Name[], text: string): Name {
   const found = names.find((name) => name.toLowerCase() === text.toLowerCase().replace(/[-_]/g, ''));
   if (found) return found;
-  throw new UserError(`${flag}: expected one of ${names.join(', ')}, but got "${printable(text)}".`);
+  throw badFlag(flag, `one of ${names.join(', ')}`, text);
 }

@@ -1,11 +1,12 @@
 // What `run` and `serve` print at their end: the report's summary of what this process saw.
+
+import { formatCount } from '../core/format.ts';
 import type { LogLine } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Sink } from '../core/sink.ts';
 import { printable } from '../core/text.ts';
 import { Ring } from '../reporting/admin/ring.ts';
 import { buildReport } from '../reporting/analysis/report.ts';
-import { formatCount } from '../reporting/analysis/wording.ts';
 import { summarySection } from '../reporting/documents/report-summary.ts';
 import { THIN_NOTE } from '../reporting/documents/report-tables.ts';
 import { renderText } from '../reporting/documents/text.ts';

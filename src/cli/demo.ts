@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
 import { type Flags, loadSettings } from '../core/config/load.ts';
-import { parseDuration } from '../core/config/units.ts';
+import { durationFlag } from '../core/config/units.ts';
 import { EXIT } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
 import { DEFAULT_LOG, DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
@@ -22,7 +22,7 @@ const TASK_IDLE_MS = 5000;
 export async function demo(
   options: Pick<Flags, 'listen' | 'admin' | 'logDir' | 'notify'> & { for?: string; quiet?: boolean },
 ): Promise<never> {
-  const runMs = options.for === undefined ? null : parseDuration(options.for, '--for');
+  const runMs = options.for === undefined ? null : durationFlag('--for', options.for);
   // The demo has its own upstream, budgets and log, whatever the shell says.
   const base = loadSettings(options, {
     ...process.env,

@@ -1,6 +1,6 @@
 import { type Flags, loadSettings } from '../core/config/load.ts';
 import { EXIT, UserError } from '../core/errors.ts';
-import { formatDuration } from '../core/format.ts';
+import { counted, formatDuration } from '../core/format.ts';
 import type { Settings } from '../core/settings.ts';
 import { readCertificate } from '../proxy/certificate.ts';
 import { type App, startApp } from './app/app.ts';
@@ -31,7 +31,7 @@ export async function serve(options: Flags & { quiet?: boolean; standby?: boolea
   const open = app.countOpenRequests();
   if (open > 0) {
     app.notice(
-      `stopping; waiting up to ${formatDuration(settings.drainMs)} for ${open} open ${open === 1 ? 'request' : 'requests'}. Signal again to stop at once.`,
+      `stopping; waiting up to ${formatDuration(settings.drainMs)} for ${counted(open, 'open request')}. Signal again to stop at once.`,
     );
   }
   await app.stop();

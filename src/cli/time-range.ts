@@ -1,6 +1,5 @@
 import { readDuration } from '../core/config/units.ts';
-import { UserError } from '../core/errors.ts';
-import { printable } from '../core/text.ts';
+import { badFlag, UserError } from '../core/errors.ts';
 import type { TimeRange } from '../telemetry/log/filter.ts';
 import { readIsoTime } from '../telemetry/log/iso-time.ts';
 
@@ -25,5 +24,5 @@ function timeOf(flag: string, text: string | undefined, nowEpochMs: number): num
   if (epochMs !== null) return epochMs;
   const expected =
     'an ISO time such as 2026-07-27T08:00Z, a duration ago such as 90m or 7d, today or yesterday';
-  throw new UserError(`${flag}: expected ${expected}, but got "${printable(text)}".`);
+  throw badFlag(flag, expected, text);
 }

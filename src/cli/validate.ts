@@ -1,5 +1,6 @@
 import { loadSettings } from '../core/config/load.ts';
 import { EXIT, UserError } from '../core/errors.ts';
+import { counted } from '../core/format.ts';
 import { type Budget, MATCH_KEYS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { readCertificate } from '../proxy/certificate.ts';
@@ -26,7 +27,7 @@ export async function validate(file: string): Promise<number> {
     );
   }
   process.stdout.write(
-    `${printable(file)} is valid: ${count(upstreams, 'upstream')}, ${count(budgets, 'budget')}.\n`,
+    `${printable(file)} is valid: ${counted(upstreams.length, 'upstream')}, ${counted(budgets.length, 'budget')}.\n`,
   );
   return EXIT.ok;
 }
@@ -38,8 +39,4 @@ function covers({ match: wide }: Budget, { match: narrow }: Budget): boolean {
     const [outer, inner] = [wide[key] ?? '*', narrow[key] ?? '*'];
     return outer === inner || (outer.endsWith('*') && inner.startsWith(outer.slice(0, -1)));
   });
-}
-
-function count(items: readonly unknown[], noun: string): string {
-  return `${items.length} ${noun}${items.length === 1 ? '' : 's'}`;
 }

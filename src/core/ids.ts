@@ -1,34 +1,12 @@
-import { randomFillSync } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import type { TraceParent } from './sink.ts';
 
-const CROCKFORD = Buffer.from('0123456789ABCDEFGHJKMNPQRSTVWXYZ');
-const ID_BYTES = 16;
-
-// Asking the system for randomness once for each id would cost more than the rest of the id.
-const pool = Buffer.alloc(ID_BYTES * 256);
-let used = pool.length;
-const letters = Buffer.alloc(26);
-
-/** The offset in `pool` of 16 fresh bytes. */
-function takeRandom(): number {
-  if (used === pool.length) {
-    randomFillSync(pool);
-    used = 0;
-  }
-  used += ID_BYTES;
-  return used - ID_BYTES;
-}
+const CROCKFORD = '0123456789ABCDEFGHJKMNPQRSTVWXYZ';
 
 /** A ULID: ids sort by time. */
 export function newRequestId(epochMs: number): string {
-  for (let index = 9, rest = epochMs; index >= 0; index--, rest = Math.floor(rest / 32)) {
-    letters[index] = CROCKFORD[rest % 32] ?? 0;
-  }
-  const offset = takeRandom();
-  for (let index = 0; index < ID_BYTES; index++) {
-    letters[10 + index] = CROCKFORD[(pool[offset + index] ?? 0) % 32] ?? 0;
-  }
-  return letters.toString('latin1');
+  const time = Array.from({ length: 10 }, (_, place) => Math.floor(epochMs / 32 ** (9 - place)));
+  return [...time, ...randomBytes(16)].map((digit) => CROCKFORD[digit % 32]).join('');
 }
 
 /** The time in one of our request ids, or null for any other text. */
@@ -38,13 +16,11 @@ export function epochMsOfId(id: string): number | null {
 }
 
 export function newTraceId(): string {
-  const offset = takeRandom();
-  return pool.toString('hex', offset, offset + ID_BYTES);
+  return randomBytes(16).toString('hex');
 }
 
 export function newSpanId(): string {
-  const offset = takeRandom();
-  return pool.toString('hex', offset, offset + ID_BYTES / 2);
+  return randomBytes(8).toString('hex');
 }
 
 const TRACEPARENT = /^(?!ff)([\da-f]{2})-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(-.*)?$/;

@@ -13,7 +13,11 @@ export class RecentMap<Key, Value> {
   }
 
   set(key: Key, value: Value): void {
-    if (this.#recent.set(key, value).size < this.#size) return;
+    if (this.#recent.set(key, value).size >= this.#size) this.age();
+  }
+
+  /** Forgets what has not been set since the last time. */
+  age(): void {
     this.#older = this.#recent;
     this.#recent = new Map();
   }

@@ -76,6 +76,11 @@ export interface HedgePolicy {
 
 export const DEFAULT_HEDGE: HedgePolicy = { after: 'p95', until: 'firstToken', limit: 0.1 };
 
+/** A budget starts with this many second attempts, and saves up no more. */
+export const MAX_SAVED_HEDGES = 10;
+/** What is usual for a call is judged from so many of the latest. */
+export const RECENT_CALLS = 1000;
+
 export const SHARE_MEASURES = ['failed', 'stalled'] as const;
 export type ShareMeasure = (typeof SHARE_MEASURES)[number];
 

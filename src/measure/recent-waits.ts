@@ -1,8 +1,8 @@
 // What is usual for a call. The patience and `hedge` both take their percentile from here.
 import { RecentMap } from '../core/recent-map.ts';
 import type { HedgePolicy } from '../core/settings.ts';
+import { RECENT_CALLS } from '../core/settings.ts';
 
-const KEPT = 1000;
 const REMEMBERED_SAMPLES = 500;
 
 /** The stalls that a client can give up on. */
@@ -46,26 +46,16 @@ class Sample {
   readonly #sorted: number[] = [];
 
   add(ms: number): void {
-    const dropped = this.#inOrder.push(ms) > KEPT ? this.#inOrder.shift() : undefined;
-    if (dropped !== undefined) this.#sorted.splice(this.#countBelow(dropped), 1);
-    this.#sorted.splice(this.#countBelow(ms), 0, ms);
+    const dropped = this.#inOrder.push(ms) > RECENT_CALLS ? this.#inOrder.shift() : undefined;
+    if (dropped !== undefined) this.#sorted.splice(this.#sorted.indexOf(dropped), 1);
+    this.#sorted.splice(this.#sorted.findLastIndex((other) => other <= ms) + 1, 0, ms);
   }
 
   /** Where it lands on an endless wait, the longest that ended stands in: hedging must not stop just when many attempts hang. */
   percentile(quantile: number, minCalls: number): number | null {
     const sorted = this.#sorted;
     if (sorted.length < minCalls) return null;
-    const rank = Math.min(Math.ceil(quantile * sorted.length), this.#countBelow(Number.POSITIVE_INFINITY));
+    const rank = Math.min(Math.ceil(quantile * sorted.length), sorted.findLastIndex(Number.isFinite) + 1);
     return sorted[rank - 1] ?? null;
-  }
-
-  #countBelow(ms: number): number {
-    let low = 0;
-    for (let high = this.#sorted.length; low < high; ) {
-      const middle = (low + high) >> 1;
-      if ((this.#sorted[middle] ?? ms) < ms) low = middle + 1;
-      else high = middle;
-    }
-    return low;
   }
 }

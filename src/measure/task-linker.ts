@@ -1,4 +1,6 @@
 // Infers agent tasks: a request joins the task of the earlier request whose conversation it extends.
+
+import { RecentMap } from '../core/recent-map.ts';
 import type { ConversationPrint, PrintedTurn } from './conversation-print.ts';
 import { HashSum } from './text-hash.ts';
 
@@ -7,6 +9,7 @@ export const ANSWER_MARK_LENGTH = 48;
 /** Later than this and without a tool result, a follow-up is a person's next message. */
 const FOLLOW_UP_MS = 2000;
 const MAX_REPLIES_PER_KEY = 64;
+const KEYS_PER_REPLY = 4;
 const MAX_REPLIES_PER_GENERATION = 12_500;
 /** An id that no other call has. Some servers number their calls, and some give only the tool's name. */
 const UNIQUE_CALL_ID = /(?=[a-z]*\d|[a-z]*[A-Z][a-z]?[A-Z])[a-zA-Z\d]{8}/;
@@ -44,9 +47,7 @@ export interface ConversationKeys {
 }
 
 export class TaskLinker {
-  // Two generations: dropping the older one forgets in bulk, with no timer and no scan.
-  #recent = new Map<number, EarlierReply[]>();
-  #older = new Map<number, EarlierReply[]>();
+  readonly #replies = new RecentMap<number, EarlierReply[]>(KEYS_PER_REPLY * MAX_REPLIES_PER_GENERATION);
   #recentCount = 0;
   #recentSince = 0;
 
@@ -87,8 +88,7 @@ export class TaskLinker {
     idleMs: number,
   ): EarlierReply {
     if (this.#recentCount >= MAX_REPLIES_PER_GENERATION || at - this.#recentSince > idleMs) {
-      this.#older = this.#recent;
-      this.#recent = new Map();
+      this.#replies.age();
       this.#recentCount = 0;
       this.#recentSince = at;
     }
@@ -132,15 +132,11 @@ export class TaskLinker {
   }
 
   #file(key: number, reply: EarlierReply): void {
-    const replies = this.#recent.get(key);
-    if (replies === undefined) this.#recent.set(key, [reply]);
-    else if (replies.push(reply) > MAX_REPLIES_PER_KEY) replies.shift();
+    this.#replies.set(key, [...this.#filedUnder(key), reply].slice(-MAX_REPLIES_PER_KEY));
   }
 
   #filedUnder(key: number): readonly EarlierReply[] {
-    const older = this.#older.get(key);
-    const recent = this.#recent.get(key);
-    return older && recent ? [...older, ...recent] : (older ?? recent ?? []);
+    return this.#replies.get(key) ?? [];
   }
 }
 

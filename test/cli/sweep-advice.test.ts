@@ -128,10 +128,10 @@ test("an Azure deployment is its own model, and gets its key in Azure's header",
 });
 
 test.each([
-  ['--rate 0', '--rate takes requests a second'],
+  ['--rate 0', '--rate: expected requests a second'],
   ['--rate 0.1 --duration 1s', 'makes 0 requests'],
   ['--rate 1000 --duration 1h', 'makes 3600000 requests'],
-  ['--duration 60', '--duration takes a duration'],
+  ['--duration 60', '--duration: expected a duration'],
 ])('%s is refused before any request', async (flags, message) => {
   const { url, seen } = await serve();
   expect(await sweep(url, flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { startSimProvider } from '../../src/cli/demo/provider.ts';
 import { atEnd, freePort, runCli, startCli, tempDir } from '../support/processes.ts';
 import { chat, event, readLog, SSE, startUpstream } from '../support/proxy.ts';
+import { limitConcurrency } from '../support/slots.ts';
 
 const KEY = 'sk-test-0123456789abcdef';
 const SMALL = '--model m --shapes short/short --concurrency 1 --requests 3 --chains 0';
@@ -45,7 +46,7 @@ const refuse = (response, status, message, code) =>
 
 test.each(['openai', 'anthropic'])('it finds the capacity of a server with four slots (%s)', async (api) => {
   const model = { name: 'm', firstTokenMs: 800, tokenMs: 0, answerTokens: 3, reasoningTokens: 0, spread: 0 };
-  const sim = await startSimProvider({ slots: 4, models: [model] });
+  const sim = await startSimProvider({ inSlot: limitConcurrency(4), models: [model] });
   atEnd(sim.close);
   const run = await sweep(
     sim.url,
@@ -281,10 +282,10 @@ test('the lines to paste are a valid config, and the page draws each model with 
 });
 
 test.each([
-  ['--concurrency 1,0', '--concurrency takes a whole number from 1 to 2000, but got "0"'],
-  ['--requests 1.5', '--requests takes a whole number'],
-  ['--shapes tiny/short', '--shapes takes prompt and output sizes'],
-  ['--slo 5', '--slo takes a duration above zero with a unit'],
+  ['--concurrency 1,0', '--concurrency: expected a whole number from 1 to 2000, but got "0"'],
+  ['--requests 1.5', '--requests: expected a whole number'],
+  ['--shapes tiny/short', '--shapes: expected prompt and output sizes'],
+  ['--slo 5', '--slo: expected a duration above zero with a unit'],
   ['--slo ttfb=1s', 'after one of firstToken, firstContent, maxGap'],
   ['--rate 2', "cannot be used with option '--concurrency"],
   ['--duration 1s', "cannot be used with option '--requests"],

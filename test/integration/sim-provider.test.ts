@@ -3,6 +3,7 @@ import OpenAI from 'openai';
 import { expect, test } from 'vitest';
 import { startSimProvider } from '../../src/cli/demo/provider.ts';
 import { atEnd } from '../support/processes.ts';
+import { limitConcurrency } from '../support/slots.ts';
 
 const QUICK = { name: 'quick', firstTokenMs: 1, tokenMs: 0, answerTokens: 9, reasoningTokens: 3, spread: 0 };
 const SLOW = { ...QUICK, name: 'slow', tokenMs: 3_600_000 };
@@ -50,7 +51,7 @@ test('it lists its models and explains a bad request', async () => {
 });
 
 test('a client that leaves frees its slot', async () => {
-  const { openai } = await start({ slots: 1 });
+  const { openai } = await start({ inSlot: limitConcurrency(1) });
   const holder = await openai.chat.completions.create({ model: 'slow', messages, stream: true });
   let answered = false;
   const waiter = openai.chat.completions.create({ model: 'quick', messages }).then(() => {

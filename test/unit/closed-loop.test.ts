@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { limitConcurrency } from '../../src/cli/demo/slots.ts';
 import { requestsToSend, runClosedLoop, steadyRate } from '../../src/cli/sweep/closed-loop.ts';
 import { fakeClock } from '../support/fake-clock.ts';
+import { limitConcurrency } from '../support/slots.ts';
 
 /** Runs a loop on the fake clock. `serve` is given a sleep, the request's number and the count of open requests. */
 async function run(size, serve, stopAtMs = Number.POSITIVE_INFINITY) {
@@ -48,7 +48,9 @@ test.each([
 
 test('behind four slots, every measured request waits its full turn and throughput is that of the slots', async () => {
   const inSlot = limitConcurrency(4);
-  const { laps, rate } = await run({ concurrency: 16, requests: 16 }, (sleep) => inSlot(() => sleep(100)));
+  const { laps, rate } = await run({ concurrency: 16, requests: 16 }, (sleep) =>
+    inSlot(() => sleep(100).then(() => true)),
+  );
   expect(rate).toBeCloseTo(40);
   const waits = laps.filter((lap) => lap.measured).map((lap) => lap.endedAt - lap.startedAt);
   expect(waits).toEqual(Array(16).fill(400));

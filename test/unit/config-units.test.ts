@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseDuration, readSize } from '../../src/core/config/units.ts';
+import { durationFlag, readDuration, readSize } from '../../src/core/config/units.ts';
 
 test.each([
   ['250ms', 250],
@@ -16,7 +16,7 @@ test.each([
   ['0s', 0],
   ['0', 0],
 ])('%j is %d ms', (text, ms) => {
-  expect(parseDuration(text)).toBe(ms);
+  expect(readDuration(text)).toBe(ms);
 });
 
 test.each([
@@ -33,8 +33,8 @@ test.each([
   '1.2.3s',
   '99999999999999d',
 ])('%j is no duration', (text) => {
-  expect(() => parseDuration(text, '--for')).toThrow(
-    `--for: expected a duration with a unit, such as 250ms, 5s, 2m or 1h30m, but got "${text}".`,
+  expect(() => durationFlag('--for', text)).toThrow(
+    `--for: expected a duration above zero with a unit, such as 250ms, 5s, 2m or 1h30m, but got "${text}".`,
   );
 });
 

@@ -5,18 +5,12 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
 import { Client } from 'undici';
-import { EXIT, UserError } from '../../core/errors.ts';
+import { EXIT, explainCode, UserError } from '../../core/errors.ts';
 import { formatDuration } from '../../core/format.ts';
+import { isWildcard } from '../../core/hosts.ts';
 import type { Address } from '../../core/settings.ts';
 import { errorCode } from '../../core/text.ts';
 import { BACKLOG } from '../../proxy/server.ts';
-
-const REASONS: Record<string, string> = {
-  EADDRINUSE: 'the port is already in use',
-  EACCES: 'permission was denied',
-  EADDRNOTAVAIL: 'this machine has no such address',
-  ENOTFOUND: 'the host name is unknown',
-};
 
 /** A process that was signalled just before we started may need a moment to close its proxy port. */
 const CLOSING_MS = 1000;
@@ -110,7 +104,7 @@ async function tryListening(server: Server, { host, port }: Address): Promise<st
 
 function cannotListen({ host, port }: Address, code: string, flag: string): UserError {
   return new UserError(
-    `cannot listen on ${bracketed(host)}:${port} because ${REASONS[code] ?? code}; choose another address with ${flag}.`,
+    `cannot listen on ${bracketed(host)}:${port} because ${explainCode(code)}; choose another address with ${flag}.`,
     EXIT.failure,
   );
 }
@@ -119,7 +113,7 @@ function urlOf(server: Server, { host, port }: Address): string {
   // A server that listens on TCP always has this kind of address.
   const bound = server.address() as AddressInfo | null;
   const scheme = server instanceof TlsServer ? 'https' : 'http';
-  return `${scheme}://${bracketed(host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host)}:${bound?.port ?? port}`;
+  return `${scheme}://${bracketed(isWildcard(host) ? '127.0.0.1' : host)}:${bound?.port ?? port}`;
 }
 
 function bracketed(host: string): string {

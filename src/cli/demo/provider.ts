@@ -7,12 +7,10 @@ import { z } from 'zod';
 import { seededRandom } from '../../core/random.ts';
 import { anthropicMessages, openaiChat, type SimEncoder, type SimReply } from './encoders.ts';
 import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, writeScript } from './models.ts';
-import { limitConcurrency } from './slots.ts';
 
 export interface SimOptions {
-  seed?: number;
-  /** Replies generated at once; further requests wait their turn. No limit by default. */
-  slots?: number;
+  /** Runs the making of each reply, and so can hold it back as a full server does. */
+  inSlot?(work: () => Promise<void>): Promise<void>;
   /** A name that is not among them is answered like the first. */
   models?: readonly [SimModel, ...SimModel[]];
 }
@@ -42,9 +40,8 @@ const requestSchema = z.object({
 type SimRequest = z.infer<typeof requestSchema>;
 
 export async function startSimProvider(options: SimOptions = {}): Promise<SimProvider> {
-  const { seed = 1, models = SIM_MODELS } = options;
-  const inSlot = limitConcurrency(options.slots ?? Number.POSITIVE_INFINITY);
-  const random = seededRandom(seed);
+  const { models = SIM_MODELS, inSlot = (work) => work() } = options;
+  const random = seededRandom(1);
   const repliesBy = new Map<SimModel, number>();
   let serial = 0;
 
@@ -83,7 +80,7 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
       inputTokens,
       includeUsage: body.stream_options?.include_usage === true,
     };
-    const served = await inSlot(async () => {
+    await inSlot(async () => {
       left.signal.throwIfAborted();
       if (body.stream) {
         response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' });
@@ -94,7 +91,6 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
       else if (body.stream) response.end(encoder.end(reply));
       else sendJson(response, 200, encoder.whole(reply));
     });
-    if (!served) refuse(429, 'rate_limit_error', 'Too many requests are waiting for a slot.');
   }
 
   // `answer` rejects when its client has left.

@@ -67,7 +67,7 @@ async function unnamedModel(endpoint: Endpoint, dryRun: boolean): Promise<string
   const deployment = deploymentOf(endpoint);
   if (deployment !== null) return deployment;
   if (dryRun) return "(the server's only model)";
-  return soleModel(endpoint, outboundProxyFor(endpoint.url, process.env), clock);
+  return soleModel(endpoint);
 }
 
 async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: number): Promise<SweepResult> {

@@ -1,10 +1,10 @@
 // Finds the model to sweep when none is named.
+
+import { Agent, ProxyAgent, request } from 'undici';
 import { z } from 'zod';
-import type { Clock } from '../../core/clock.ts';
 import { UserError } from '../../core/errors.ts';
-import { printable } from '../../core/text.ts';
-import { Attempt } from '../../proxy/upstream/attempt.ts';
-import { ConnectionPool } from '../../proxy/upstream/connections.ts';
+import { errorCode, printable } from '../../core/text.ts';
+import { outboundProxyFor } from '../../proxy/upstream/outbound-proxy.ts';
 import { hideKey, reasonOf } from './reason.ts';
 import { type Endpoint, modelListPath, requestHeaders } from './requests.ts';
 
@@ -15,8 +15,8 @@ const MAX_NAMES_SHOWN = 10;
 const listSchema = z.object({ data: z.array(z.object({ id: z.string().min(1) })).nullable() });
 
 /** The server's model, if it lists just one. Otherwise the user has to choose. */
-export async function soleModel(endpoint: Endpoint, proxy: URL | null, clock: Clock): Promise<string> {
-  const names = [...new Set(await listModels(endpoint, proxy, clock))];
+export async function soleModel(endpoint: Endpoint): Promise<string> {
+  const names = [...new Set(await listModels(endpoint))];
   const [first] = names;
   if (first === undefined) throw modelNeeded('the server lists no model');
   if (names.length === 1) return first;
@@ -29,45 +29,26 @@ function modelNeeded(cause: string): UserError {
   return new UserError(`--model is needed, since ${printable(cause)}.`);
 }
 
-async function listModels(endpoint: Endpoint, proxy: URL | null, clock: Clock): Promise<string[]> {
+async function listModels(endpoint: Endpoint): Promise<string[]> {
   const { url, key } = endpoint;
   const path = modelListPath(endpoint);
-  const pool = new ConnectionPool({ url, proxy, clock, connectTimeoutMs: LIST_TIMEOUT_MS });
-  const body: Buffer[] = [];
-  let bytes = 0;
-  let status = 0;
-  const failure = await new Promise<string | null>((resolve) => {
-    const end = (cause: string | null): void => {
-      stopTimer();
-      attempt.cancel();
-      resolve(cause);
-    };
-    const stopTimer = clock.after(LIST_TIMEOUT_MS, () => end('it took too long'));
-    const attempt = new Attempt(
-      clock,
-      { observe() {} },
-      {
-        onHead(head) {
-          status = head.status;
-        },
-        onData(chunks) {
-          for (const chunk of chunks) {
-            body.push(Buffer.from(chunk));
-            bytes += chunk.length;
-          }
-          if (bytes > MAX_LIST_BYTES) end('it is too large');
-        },
-        onEnd: (ending) => end(ending.failure),
-      },
-    );
-    attempt.send(pool, { method: 'GET', path: path + url.search, headers: requestHeaders(endpoint) });
-  });
-  pool.close();
 
   const unread = (cause: string): UserError =>
     modelNeeded(`the list of models at ${url.origin}${path} cannot be read (${cause})`);
-  const text = Buffer.concat(body).toString();
-  if (failure !== null) throw unread(failure);
+  const limits = { maxResponseSize: MAX_LIST_BYTES };
+  const proxy = outboundProxyFor(url, process.env);
+  const dispatcher = proxy
+    ? new ProxyAgent({ ...limits, uri: proxy.href, proxyTunnel: false })
+    : new Agent(limits);
+  const options = {
+    dispatcher,
+    headers: requestHeaders(endpoint),
+    signal: AbortSignal.timeout(LIST_TIMEOUT_MS),
+  };
+  const { status, text } = await request(url.origin + path + url.search, options)
+    .then(async ({ statusCode, body }) => ({ status: statusCode, text: await body.text() }))
+    .catch((error) => Promise.reject(unread(errorCode(error))))
+    .finally(() => dispatcher.destroy());
   if (status !== 200) throw unread(`HTTP ${status} ${reasonOf(text, key)}`.trim());
   try {
     return (listSchema.parse(JSON.parse(text)).data ?? []).map(({ id }) => id);

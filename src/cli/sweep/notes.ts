@@ -1,12 +1,12 @@
 // What a reader must know to trust a sweep's figures.
 
 import { formatDuration } from '../../core/format.ts';
-import { ENOUGH_SAMPLES } from '../../reporting/analysis/statistics.ts';
+import { ENOUGH_SAMPLES, isThin } from '../../reporting/analysis/statistics.ts';
 import { type Cell, failedCount } from './cell.ts';
 import { isBrief } from './playbook.ts';
 import { CELL_MEASURES, tightestSlos } from './slo.ts';
 import type { SweepResult } from './sweeper.ts';
-import { cellName, isThin } from './wording.ts';
+import { cellName } from './wording.ts';
 
 export function notesOf({ cells, chains, playbook, interrupted }: SweepResult): string[] {
   const about = (applies: (cell: Cell) => boolean, text: string): string[] => {

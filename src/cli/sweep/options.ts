@@ -1,6 +1,6 @@
 // Checks the sweep's flags, and turns them into a plan and an endpoint.
-import { readDuration, readNumber } from '../../core/config/units.ts';
-import { UserError } from '../../core/errors.ts';
+import { durationFlag, readNumber } from '../../core/config/units.ts';
+import { badFlag, UserError } from '../../core/errors.ts';
 import { printable } from '../../core/text.ts';
 import { MAX_CELL_REQUESTS, measuredAt, type Plan } from './plan.ts';
 import { readPromptFile } from './prompt-file.ts';
@@ -62,13 +62,13 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
     maxInFlight: countOf('max-in-flight', options.maxInFlight ?? '1000', 1),
     shapes: [...new Map(shapes.map((shape) => [shape.name, shape])).values()],
     requests: countOf('requests', options.requests, 1),
-    durationMs: duration === undefined ? null : durationOf('--duration', duration),
+    durationMs: duration === undefined ? null : durationFlag('--duration', duration),
     chains: countOf('chains', options.chains, 0),
     steps: countOf('steps', options.steps, 1),
     slos: [...new Map(slos.map((slo) => [JSON.stringify(slo), slo])).values()].sort(
       (a, b) => a.p95Ms - b.p95Ms,
     ),
-    timeoutMs: durationOf('--timeout', options.timeout),
+    timeoutMs: durationFlag('--timeout', options.timeout),
     own: file && { ...file, tokens: meanTokens(file.prompts) },
   };
   for (const level of plan.levels) {
@@ -84,7 +84,7 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
 /** Neither the URL nor the value of `--key-env` is quoted in an error: either could hold a key by mistake. */
 export function endpointOf(options: SweepOptions, env: NodeJS.ProcessEnv): Endpoint & { keyText: string } {
   const { api } = options;
-  if (api !== 'openai' && api !== 'anthropic') throw refusal('--api', 'openai or anthropic', api);
+  if (api !== 'openai' && api !== 'anthropic') throw badFlag('--api', 'openai or anthropic', api);
   const base = URL.canParse(options.url) ? new URL(options.url) : null;
   if (base === null || !['http:', 'https:'].includes(base.protocol)) {
     throw new UserError('--url must start with http:// or https://, such as http://127.0.0.1:8000/v1.');
@@ -133,7 +133,7 @@ function shapeOf(text: string, ownPrompts: boolean): Shape {
   const sizeOf = (part: string, named: Record<'short' | 'long', number>): number => {
     const size = part === 'short' || part === 'long' ? named[part] : wholeNumber(part);
     if (more.length === 0 && size >= 1 && size <= MAX.tokens) return size;
-    throw refusal(
+    throw badFlag(
       '--shapes',
       'prompt and output sizes such as short/short, long/short, long/long or 4000/200',
       text,
@@ -155,32 +155,22 @@ function listOf(flag: string, text: string): string[] {
 function countOf(name: keyof typeof MAX, text: string, least: number): number {
   const count = wholeNumber(text.trim());
   if (count >= least && count <= MAX[name]) return count;
-  throw refusal(`--${name}`, `a whole number from ${least} to ${MAX[name]}`, text);
+  throw badFlag(`--${name}`, `a whole number from ${least} to ${MAX[name]}`, text);
 }
 
 function rateOf(text: string): number {
   const rate = readNumber(text.replace(/\/s$/, '')) ?? 0;
   if (rate >= MIN_RATE && rate <= MAX.rate) return rate;
-  throw refusal('--rate', `requests a second from ${MIN_RATE} to ${MAX.rate}, such as 0.5,2,8`, text);
+  throw badFlag('--rate', `requests a second from ${MIN_RATE} to ${MAX.rate}, such as 0.5,2,8`, text);
 }
 
 function sloOf(text: string): Slo {
   const slo = readSlo(text);
   if (slo !== null) return slo;
   const named = `alone or after one of ${MEASURE_KEYS.join(', ')}, such as 8s or firstToken=500ms`;
-  throw refusal('--slo', `a duration above zero with a unit, ${named}`, text);
-}
-
-function durationOf(flag: string, text: string): number {
-  const ms = readDuration(text);
-  if (ms) return ms;
-  throw refusal(flag, 'a duration above zero with a unit, such as 800ms, 5s or 2m', text);
+  throw badFlag('--slo', `a duration above zero with a unit, ${named}`, text);
 }
 
 function wholeNumber(text: string): number {
   return /^\d+$/.test(text) ? Number(text) : Number.NaN;
-}
-
-function refusal(flag: string, expected: string, given: string): UserError {
-  return new UserError(`${flag} takes ${expected}, but got "${printable(given)}".`);
 }

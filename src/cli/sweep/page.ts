@@ -1,5 +1,6 @@
 // A sweep's result as a page, with its charts.
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
+import { isThin } from '../../reporting/analysis/statistics.ts';
 import type { Chart, ChartSeries } from '../../reporting/documents/chart.ts';
 import { renderHtml } from '../../reporting/documents/html.ts';
 import { type Cell, failedCount, levelOf } from './cell.ts';
@@ -9,7 +10,7 @@ import { addressOf, type Endpoint } from './requests.ts';
 import { detailSections, recommendationSection } from './sections.ts';
 import { CELL_MEASURES, type CellMeasure, MEASURE_KEYS } from './slo.ts';
 import type { SweepResult } from './sweeper.ts';
-import { failuresInWords, formatCount, isThin, levelName } from './wording.ts';
+import { failuresInWords, levelName } from './wording.ts';
 
 /** On the levels' log axis: how far the shading of a level reaches to each side. */
 const BAND_FACTOR = 1.08;

@@ -1,5 +1,8 @@
 // What a sweep's result says, as tables and sentences that the terminal and the page both show.
+
+import { formatCount } from '../../core/format.ts';
 import { PERCENTILES, type Quantile } from '../../core/settings.ts';
+import { formatPercentile } from '../../reporting/analysis/statistics.ts';
 import {
   type Bullet,
   left,
@@ -14,16 +17,7 @@ import { type CellSeries, failsTooOften, fallsBehind, levelsThatMeet, type Play 
 import type { Recommendation } from './recommendation.ts';
 import { CELL_MEASURES, type CellMeasure, type Slo, sloName } from './slo.ts';
 import type { SweepResult } from './sweeper.ts';
-import {
-  failureList,
-  formatCount,
-  formatRate,
-  levelName,
-  marked,
-  markedPercentile,
-  p95InWords,
-  troubleAt,
-} from './wording.ts';
+import { failureList, formatRate, levelName, marked, p95InWords, troubleAt } from './wording.ts';
 
 /** Only the failures could give way in a narrow table, and they must be read whole. */
 const UNCUT = Number.POSITIVE_INFINITY;
@@ -92,7 +86,7 @@ function loadTable(cells: CellSeries): Table {
       marked(formatRate(cell.goodput), cell),
       marked(counted(formatRate(cell.outputTokensPerSecond)), cell),
       ...open.map(() => String(cell.maxInFlight)),
-      ...[meanInput, meanOutput].map((mean) => counted(mean === null ? '-' : formatCount(Math.round(mean)))),
+      ...[meanInput, meanOutput].map((mean) => counted(formatCount(mean))),
       failureList(cell) || '-',
     ];
   });
@@ -118,7 +112,7 @@ function timeTable(cells: CellSeries, slos: readonly Slo[]): Table {
   return levelTable(cells, columns, (cell) =>
     shown.flatMap(([measure, , quantiles]) =>
       quantiles.map((quantile) => {
-        const figure = markedPercentile(cell.measures[measure], quantile, cell);
+        const figure = marked(formatPercentile(cell.measures[measure], quantile), cell);
         return measure === 'timePerToken' && cell.tokens.estimated && figure !== '-' ? `~${figure}` : figure;
       }),
     ),
@@ -159,8 +153,8 @@ function chainSection(chains: readonly ChainResult[]): Section {
       rows: chains.map((chain) => [
         chain.model,
         `${chain.completed}/${chain.chains}`,
-        ...firstToken.map((quantile) => markedPercentile(chain.measures.firstToken, quantile, chain)),
-        ...PERCENTILES.map((quantile) => markedPercentile(chain.measures.task, quantile, chain)),
+        ...firstToken.map((quantile) => marked(formatPercentile(chain.measures.firstToken, quantile), chain)),
+        ...PERCENTILES.map((quantile) => marked(formatPercentile(chain.measures.task, quantile), chain)),
         failureList(chain) || '-',
       ]),
       alarming: chains.map((chain) => failedCount(chain) > 0),

@@ -1,12 +1,9 @@
 // How a sweep's figures are put into words. A figure never appears without its marks.
-import { formatDuration } from '../../core/format.ts';
-import type { Quantile } from '../../core/settings.ts';
-import { ENOUGH_SAMPLES, type Summary } from '../../reporting/analysis/statistics.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
+import { isThin, type Summary } from '../../reporting/analysis/statistics.ts';
 import { type Cell, failedCount, levelOf, type OutcomeCounts } from './cell.ts';
 import { failsTooOften, fallsBehind, isFailing, missedSlo } from './playbook.ts';
 import { CELL_MEASURES, type Slo, sloName } from './slo.ts';
-
-export const formatCount = (value: number): string => value.toLocaleString('en-US');
 
 export function formatRate(rate: number | null): string {
   return rate === null ? '-' : String(rate >= 100 ? Math.round(rate) : Number(rate.toPrecision(3)));
@@ -20,16 +17,9 @@ export function cellName(cell: Pick<Cell, 'model' | 'shape' | 'concurrency' | 'r
   return `${cell.model} ${cell.shape} ${cell.rate === null ? `x${cell.concurrency}` : `${cell.rate}/s`}`;
 }
 
-export const isThin = ({ n }: Summary, quantile: Quantile): boolean => n > 0 && n < ENOUGH_SAMPLES[quantile];
-
 /** `!` says that the figure leaves failed requests out. */
 export function marked(figure: string, part: OutcomeCounts): string {
   return figure !== '-' && failedCount(part) > 0 ? `${figure}!` : figure;
-}
-
-/** `*` says that it comes from too few samples. */
-export function markedPercentile(summary: Summary, quantile: Quantile, part: OutcomeCounts): string {
-  return marked(formatDuration(summary[quantile]) + (isThin(summary, quantile) ? '*' : ''), part);
 }
 
 /** For a sentence, where a mark would have no key beside it. */

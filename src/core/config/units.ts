@@ -1,5 +1,4 @@
-import { UserError } from '../errors.ts';
-import { quote } from './problem.ts';
+import { badFlag } from '../errors.ts';
 
 const DECIMAL = String.raw`(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)`;
 const NUMBER = new RegExp(String.raw`^\+?${DECIMAL}(?:e[+-]?\d+)?$`, 'i');
@@ -48,12 +47,10 @@ export function readSize(text: string): number | null {
 }
 
 /** Milliseconds, for a flag's value. */
-export function parseDuration(text: string, flag: string): number {
+export function durationFlag(flag: string, text: string): number {
   const ms = readDuration(text);
-  if (ms !== null) return ms;
-  throw new UserError(
-    `${flag}: expected a duration with a unit, ${DURATION_EXAMPLES}, but got ${quote(text)}.`,
-  );
+  if (ms) return ms;
+  throw badFlag(flag, `a duration above zero with a unit, ${DURATION_EXAMPLES}`, text);
 }
 
 /** Reads `1h30m`. Units must fall from left to right, since `1m1m` is more likely a slip than a sum. */

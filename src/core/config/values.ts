@@ -1,7 +1,7 @@
 // The kinds of single value that the file, the flags and the variables hold.
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
-import { DEFAULT_BUDGET, matchBudget } from '../budget.ts';
+import { matchesGlob } from '../budget.ts';
 import { APIS } from '../record.ts';
 import { type Address, DEFAULT_SETTINGS, type HedgeQuantile } from '../settings.ts';
 import { nameOf, printable } from '../text.ts';
@@ -135,10 +135,7 @@ export const GLOB: ValueKind<string> = {
 
 export const API_GLOB: ValueKind<string> = {
   expected: `a glob that matches one of ${APIS.join(', ')}`,
-  read(text) {
-    const budget = { ...DEFAULT_BUDGET, match: { api: text } };
-    return APIS.some((api) => matchBudget([budget], { api }) === budget) ? text : null;
-  },
+  read: (text) => (APIS.some((api) => matchesGlob(text, api)) ? text : null),
   forms: [{ enum: APIS }, { type: 'string', pattern: '[*?]' }],
 };
 

@@ -1,4 +1,6 @@
 // What an explanation reads. An old or foreign log may lack any of it, and only an open request has some of it.
+
+import { counted } from '../format.ts';
 import type { AttemptRecord, Cause, OpenRecord, RequestRecord, Stall } from '../record.ts';
 
 export interface Why {
@@ -39,5 +41,5 @@ export function tokensBy(record: Explained, atMs: number): number | null {
 }
 
 export function aboutTokens(tokens: number): string {
-  return `about ${tokens.toLocaleString('en-US')} ${tokens === 1 ? 'token' : 'tokens'}`;
+  return `about ${counted(tokens, 'token')}`;
 }

@@ -1,5 +1,5 @@
 // Who held how much of a wait.
-import { formatDuration } from '../format.ts';
+import { formatDuration, listed } from '../format.ts';
 import { CAUSES, type Cause } from '../record.ts';
 import { neverConnected } from './endings.ts';
 import { type Explained, elapsedMs } from './explained.ts';
@@ -53,7 +53,7 @@ export function describeShares(shares: WaitShares): string {
   const parts = CAUSES.filter((cause) => shares[cause] >= wholeMs * NOTABLE_SHARE)
     .sort((a, b) => shares[b] - shares[a])
     .map((cause) => `${formatDuration(shares[cause])} ${PLACES[cause]}`);
-  return parts.length > 1 ? `${parts.slice(0, -1).join(', ')} and ${parts.at(-1)}` : parts.join('');
+  return listed(parts);
 }
 
 /** Nobody else held enough of the wait to be named. */

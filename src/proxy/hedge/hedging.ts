@@ -1,5 +1,5 @@
 import { matchBudget, type Subject } from '../../core/budget.ts';
-import { type Budget, type HedgePolicy } from '../../core/settings.ts';
+import type { Budget, HedgePolicy } from '../../core/settings.ts';
 
 /** A budget starts with this many second attempts, and saves up no more. */
 const MAX_SAVED = 10;

@@ -1,5 +1,13 @@
 // Findings about things that happened: incidents, the proxy's own pauses, and retries.
-import { formatDuration } from '../../core/format.ts';
+import {
+  counted,
+  formatCount,
+  formatDuration,
+  formatInstant,
+  formatRange,
+  formatShare,
+  listed,
+} from '../../core/format.ts';
 import { shareSampleOf } from '../../core/samples.ts';
 import { isServerFactor } from './factors.ts';
 import type { Finding } from './findings.ts';
@@ -7,7 +15,6 @@ import { type Health, PAUSED, TROUBLED, TroubleCount } from './health.ts';
 import { type Incident, isInside } from './incidents.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow } from './row.ts';
-import { counted, formatCount, formatInstant, formatRange, formatShare, listed } from './wording.ts';
 
 /** Traffic surged if it came this many times as fast as just before. */
 const SURGE_RATIO = 2;

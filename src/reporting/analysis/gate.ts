@@ -1,3 +1,4 @@
+import { counted } from '../../core/format.ts';
 import type { Report } from './report.ts';
 import { MIN_VERDICT_SAMPLES, type Verdict } from './verdicts.ts';
 
@@ -15,7 +16,7 @@ export function gateOf(report: Report): Gate {
   const thin = verdicts.filter(({ verdict }) => verdict === 'thin').length;
   const worse = differences?.filter(({ change }) => change === 'worse').length ?? 0;
   const compared = differences?.some(({ measure, change }) => measure !== 'failures' && change !== 'thin');
-  const objectives = `${verdicts.length} ${verdicts.length === 1 ? 'objective' : 'objectives'}`;
+  const objectives = counted(verdicts.length, 'objective');
   const gate = (result: Gate['result'], ...reasons: (string | false | undefined)[]): Gate => ({
     result,
     reason: `${reasons.filter(Boolean).join(', and ')}.`,
@@ -25,7 +26,7 @@ export function gateOf(report: Report): Gate {
     return gate(
       'over',
       over > 0 && `${over} of ${objectives} over budget`,
-      worse > 0 && `${worse} ${worse === 1 ? 'regression' : 'regressions'} against the baseline`,
+      worse > 0 && `${counted(worse, 'regression')} against the baseline`,
     );
   }
   if (requests === 0 && stages.length === 0) return gate('thin', 'there are no requests to judge');

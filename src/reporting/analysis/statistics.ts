@@ -1,3 +1,4 @@
+import { formatDuration } from '../../core/format.ts';
 import { QUANTILES, type Quantile } from '../../core/settings.ts';
 
 export const METHODS = ['rank', 'linear'] as const;
@@ -17,6 +18,13 @@ export interface Summary {
 
 /** With fewer samples than this, a percentile is little more than the largest of them. */
 export const ENOUGH_SAMPLES: Record<Quantile, number> = { p50: 5, p95: 20, p99: 100 };
+
+export const isThin = ({ n }: Summary, quantile: Quantile): boolean => n > 0 && n < ENOUGH_SAMPLES[quantile];
+
+/** `*` says that it comes from too few samples. */
+export function formatPercentile(summary: Summary | undefined, quantile: Quantile): string {
+  return summary ? formatDuration(summary[quantile]) + (isThin(summary, quantile) ? '*' : '') : '-';
+}
 
 /** A sorted copy, without anything that is not a finite number. */
 export function sortedSample(values: ArrayLike<number | null>): Float64Array {

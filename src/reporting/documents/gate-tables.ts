@@ -1,9 +1,8 @@
-import { formatDuration } from '../../core/format.ts';
+import { formatDuration, formatRange, formatShare } from '../../core/format.ts';
 import type { Difference } from '../analysis/baseline.ts';
 import { keyName } from '../analysis/group-keys.ts';
 import type { Report } from '../analysis/report.ts';
 import { MIN_VERDICT_SAMPLES, type ShareVerdict, samplesToMeet, type Verdict } from '../analysis/verdicts.ts';
-import { formatRange, formatShare } from '../analysis/wording.ts';
 import { left, right, type Section } from './document.ts';
 import { cappedTable } from './report-tables.ts';
 

@@ -1,4 +1,4 @@
-import { formatDuration } from '../../core/format.ts';
+import { formatDuration, formatInstant } from '../../core/format.ts';
 import { PERCENTILES, QUANTILES } from '../../core/settings.ts';
 import { keyName } from '../analysis/group-keys.ts';
 import type { Figure, Group } from '../analysis/groups.ts';
@@ -12,7 +12,6 @@ import {
 } from '../analysis/plots.ts';
 import type { Report } from '../analysis/report.ts';
 import { ENOUGH_SAMPLES } from '../analysis/statistics.ts';
-import { formatInstant } from '../analysis/wording.ts';
 import type { Axis, Chart, ChartSeries, Point } from './chart.ts';
 import type { Section } from './document.ts';
 import { FIGURE_NAMES } from './report-tables.ts';

@@ -1,7 +1,7 @@
+import { formatRange, listed } from '../../core/format.ts';
 import type { Gate } from '../analysis/gate.ts';
 import type { Plots } from '../analysis/plots.ts';
 import type { Report } from '../analysis/report.ts';
-import { formatRange, listed } from '../analysis/wording.ts';
 import type { Section } from './document.ts';
 import { differenceTable, verdictTable } from './gate-tables.ts';
 import { renderHtml } from './html.ts';

@@ -1,10 +1,16 @@
 // The report on one screen.
-import { formatDuration } from '../../core/format.ts';
+import {
+  counted,
+  formatCount,
+  formatDuration,
+  formatRoughly,
+  formatShare,
+  listed,
+} from '../../core/format.ts';
 import { keyName } from '../analysis/group-keys.ts';
 import type { Group } from '../analysis/groups.ts';
 import type { Report } from '../analysis/report.ts';
-import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
-import { counted, formatCount, formatShare, listed } from '../analysis/wording.ts';
+import { formatPercentile } from '../analysis/statistics.ts';
 import { type Bullet, left, right, type Section } from './document.ts';
 import { describeVerdict } from './gate-tables.ts';
 import { renderText } from './text.ts';
@@ -47,16 +53,14 @@ export function summarySection(report: Report, withFindings: boolean): Section {
 }
 
 function groupRow({ key, requests, failed, stalled, measures }: Group): string[] {
-  const cell = (summary: Summary | undefined, quantile: 'p50' | 'p95'): string =>
-    summary ? formatDuration(summary[quantile]) + (summary.n < ENOUGH_SAMPLES[quantile] ? '*' : '') : '-';
   return [
     keyName(key),
     String(requests),
     formatShare(failed / requests),
     formatShare(stalled / requests),
-    cell(measures.firstToken, 'p95'),
-    cell(measures.total, 'p50'),
-    cell(measures.total, 'p95'),
+    formatPercentile(measures.firstToken, 'p95'),
+    formatPercentile(measures.total, 'p50'),
+    formatPercentile(measures.total, 'p95'),
   ];
 }
 
@@ -104,10 +108,10 @@ function baselineText({ differences }: Report): string[] {
 
 function hedgeText({ hedges: { hedged, secondWon, loserTokens }, requests }: Report): string[] {
   if (hedged === 0) return [];
-  const roughly = (tokens: number): string => formatCount(Number(tokens.toPrecision(2)));
+
   return [
     `Hedged ${counted(hedged, 'request')} (${formatShare(hedged / requests)}), and the second attempt won ${formatCount(secondWon)}. ` +
-      `The losers cost about ${roughly(loserTokens.input)} input and ${roughly(loserTokens.output)} output tokens.`,
+      `The losers cost about ${formatRoughly(loserTokens.input)} input and ${formatRoughly(loserTokens.output)} output tokens.`,
   ];
 }
 

@@ -1,10 +1,10 @@
 import { formatDuration } from '../../core/format.ts';
-import { PERCENTILES, type Quantile } from '../../core/settings.ts';
+import { PERCENTILES } from '../../core/settings.ts';
 import { keyName } from '../analysis/group-keys.ts';
 import type { Figure, Group } from '../analysis/groups.ts';
 import type { Plots } from '../analysis/plots.ts';
 import type { Report } from '../analysis/report.ts';
-import { ENOUGH_SAMPLES, type Summary } from '../analysis/statistics.ts';
+import { ENOUGH_SAMPLES, formatPercentile, isThin, type Summary } from '../analysis/statistics.ts';
 import { PHASE_NAMES, PHASES } from '../analysis/wait.ts';
 import { left, right, type Section, type TableColumn } from './document.ts';
 
@@ -117,14 +117,14 @@ function summaryTable(
 
 function summaryCells(summary: Summary): string[] {
   const { n, avg, p50, p99, max, cv } = summary;
-  const mark = (quantile: Quantile): string => (n < ENOUGH_SAMPLES[quantile] ? '*' : '');
+
   const ratio = p50 && p99 !== null ? p99 / p50 : null;
   return [
     String(n),
     formatDuration(avg),
-    ...PERCENTILES.map((quantile) => formatDuration(summary[quantile]) + mark(quantile)),
+    ...PERCENTILES.map((quantile) => formatPercentile(summary, quantile)),
     formatDuration(max),
-    ratio === null ? '-' : ratio.toFixed(ratio < 100 ? 2 : 0) + mark('p99'),
+    ratio === null ? '-' : ratio.toFixed(ratio < 100 ? 2 : 0) + (isThin(summary, 'p99') ? '*' : ''),
     cv === null ? '-' : `${Math.round(cv * 100)}%`,
   ];
 }

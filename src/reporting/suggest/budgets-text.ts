@@ -1,7 +1,8 @@
 // Writes the suggested budgets as YAML, with the reasons as comments.
+
+import { counted, formatCount, formatRange, listed } from '../../core/format.ts';
 import { printable } from '../../core/text.ts';
 import { ENOUGH_SAMPLES } from '../analysis/statistics.ts';
-import { counted, formatCount, formatRange, listed } from '../analysis/wording.ts';
 import { paragraph } from '../documents/text.ts';
 import { hedgeAdviceOf } from './hedge-replay.ts';
 import { ceilingsOf, objectivesOf, type SuggestedSetting } from './limits.ts';

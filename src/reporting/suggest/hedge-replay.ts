@@ -1,14 +1,18 @@
 // Would hedging have helped? Slow spells cluster, so a second attempt is taken to fare as a neighbouring call did,
 // and never as a call drawn from the whole log.
-import { formatDuration } from '../../core/format.ts';
-import { DEFAULT_HEDGE, HEDGE_QUANTILES } from '../../core/settings.ts';
+import {
+  counted,
+  formatCount,
+  formatDuration,
+  formatRoughly,
+  formatShare,
+  listed,
+} from '../../core/format.ts';
+import { DEFAULT_HEDGE, HEDGE_QUANTILES, MAX_SAVED_HEDGES, RECENT_CALLS } from '../../core/settings.ts';
+import { isServerTrouble } from '../../core/status.ts';
 import type { LedgerRow } from '../analysis/row.ts';
 import { countUpTo, percentile, sortedSample } from '../analysis/statistics.ts';
-import { counted, formatCount, formatShare, listed } from '../analysis/wording.ts';
 
-/** The proxy's own rules: its percentile is of the latest first attempts, and its limit saves up a few hedges. */
-const RECENT_CALLS = 1000;
-const MAX_SAVED = 10;
 /** A p99 of fewer calls is one or two of them. */
 const MIN_CALLS = 200;
 const RECALCULATE_EVERY = 100;
@@ -74,8 +78,7 @@ export function hedgeAdviceOf(allCalls: readonly LedgerRow[], gapCeilingMs: numb
     faster && `takes ${change}`,
     safer && `saves ${formatCount(best.rescued)} of ${counted(failed, 'failure')}`,
   ]);
-  const tokens =
-    best.tokens > 0 ? ` and about ${formatCount(Number(best.tokens.toPrecision(2)))} tokens` : '';
+  const tokens = best.tokens > 0 ? ` and about ${formatRoughly(best.tokens)} tokens` : '';
   const cost = `${formatShare(best.hedged / allCalls.length)} more requests${tokens}`;
   return {
     value: best.after === 'p95' ? 'true' : `{ after: ${best.after} }`,
@@ -87,7 +90,7 @@ function replay(calls: readonly LedgerRow[], after: Replay['after']): Replay {
   const times = Float64Array.from(calls, ({ at }) => at ?? 0);
   const result = { after, hedged: 0, won: 0, rescued: 0, tokens: 0 };
   let afterMs = 0;
-  let saved = MAX_SAVED;
+  let saved = MAX_SAVED_HEDGES;
   const waits = calls.map((row, place) => {
     if (place % RECALCULATE_EVERY === 0) {
       // The first calls borrow the percentile of those that follow, as if the proxy had been running before.
@@ -95,7 +98,7 @@ function replay(calls: readonly LedgerRow[], after: Replay['after']): Replay {
       const recent = sortedSample(calls.slice(from, from + RECENT_CALLS).map(waitMs));
       afterMs = percentile(recent, HEDGE_QUANTILES[after]) ?? Number.POSITIVE_INFINITY;
     }
-    saved = Math.min(MAX_SAVED, saved + DEFAULT_HEDGE.limit);
+    saved = Math.min(MAX_SAVED_HEDGES, saved + DEFAULT_HEDGE.limit);
     const ownMs = commitMs(row) ?? Number.POSITIVE_INFINITY;
     const startMs = ownMs === Number.POSITIVE_INFINITY ? Math.min(afterMs, row.totalMs ?? 0) : afterMs;
     if (ownMs <= startMs || saved < 1 || isSentOnce(row)) return waitMs(row);
@@ -148,9 +151,7 @@ function waitMs(row: LedgerRow): number | null {
 function couldRetry({ names: { outcome, status, replica }, stalls }: LedgerRow): boolean {
   if (stalls.length > 0 || outcome === 'unreachable' || outcome === 'truncated') return true;
   if (outcome !== 'upstream_error') return false;
-  return status === 429
-    ? replica !== null
-    : status === null || status < 400 || status === 408 || status >= 500;
+  return status === 429 ? replica !== null : status === null || status < 400 || isServerTrouble(status);
 }
 
 /** Only the user knows whether anybody reads along, so `until: end` is mentioned and never set. */

@@ -1,11 +1,10 @@
 // Ceilings and objectives from a workload's usual calls, each with what it would have caught among all of them.
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration, formatShare, listed } from '../../core/format.ts';
 import { standingOf } from '../../core/samples.ts';
 import { DEFAULT_STALL_RULES } from '../../core/settings.ts';
 import { callsTool } from '../analysis/health.ts';
 import type { LedgerRow } from '../analysis/row.ts';
 import { percentile, sortedSample } from '../analysis/statistics.ts';
-import { formatCount, formatShare, listed } from '../analysis/wording.ts';
 import { MIN_USUAL_CALLS, reasons, thinks, type Workload } from './workloads.ts';
 
 /** A ceiling marks what is broken, so it lies far above the usual. An objective only leaves room for chance. */

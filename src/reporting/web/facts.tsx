@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import { isTimed } from '../../core/samples.ts';
 import type { Lookup } from '../admin/views.ts';
-import { formatCount, formatInstant, formatName, formatTokens } from './words.ts';
+import { formatInstant, formatName, formatTokens } from './words.ts';
 
 export function AllFacts({ request, client }: Lookup): JSX.Element {
   const estimated = request.tokenSource === 'estimated';

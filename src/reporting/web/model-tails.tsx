@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useRef } from 'preact/hooks';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import type { RequestMeasure } from '../../core/samples.ts';
 import { type Curves, type ModelTail, type RangeName, type Tails, tailKey } from '../admin/views.ts';
 import { MIN_VERDICT_SAMPLES } from '../analysis/verdicts.ts';
@@ -10,7 +10,7 @@ import { Badge, Name } from './badge.tsx';
 import { Chart, type ChartLimit, Swatch } from './chart.tsx';
 import { Panel, Tabs } from './panel.tsx';
 import { Budgets, Gauge, ShareBadge, VerdictBadge } from './verdicts.tsx';
-import { formatCount, formatName, formatTime, MEASURE_NAMES } from './words.ts';
+import { formatName, formatTime, MEASURE_NAMES } from './words.ts';
 
 const TABS: readonly RequestMeasure[] = ['total', 'firstToken', 'firstContent', 'maxGap', 'queue'];
 const RANGE_POLL_MS = 5000;

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import type { OpenRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
 import { usePoll } from './api.ts';
@@ -9,7 +9,7 @@ import { Panel } from './panel.tsx';
 import { silenceOf } from './phases.ts';
 import { type RequestColumn, RequestTable } from './request-table.tsx';
 import { Bar, BarKey } from './track.tsx';
-import { formatCount, formatName, formatTokens } from './words.ts';
+import { formatName, formatTokens } from './words.ts';
 
 const PAGE_ROWS = 50;
 /** Keeps young streams from filling the track. */

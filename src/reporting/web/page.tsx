@@ -1,5 +1,6 @@
 import { type JSX, render } from 'preact';
 import { useEffect, useReducer } from 'preact/hooks';
+import { formatCount } from '../../core/format.ts';
 import { type Overview, RANGE_NAMES, type RangeName } from '../admin/views.ts';
 import { type PageAddress, useAddress } from './address.ts';
 import { type Failure, FailureCount, usePoll } from './api.ts';
@@ -10,7 +11,7 @@ import { Tabs } from './panel.tsx';
 import { RecentRequests } from './recent-requests.tsx';
 import { RequestDetails } from './request-details.tsx';
 import { Welcome } from './welcome.tsx';
-import { formatCount, zoneName } from './words.ts';
+import { zoneName } from './words.ts';
 
 const RANGE_TITLES = { live: 'Live', hour: 'Hour', day: 'Day', week: 'Week' };
 

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import { type OpenRecord, OUTCOMES, type RequestRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
 import type { Overview, RangeName } from '../admin/views.ts';
@@ -10,7 +10,7 @@ import { Status } from './badge.tsx';
 import { Panel } from './panel.tsx';
 import { type RequestColumn, RequestTable } from './request-table.tsx';
 import { Bar } from './track.tsx';
-import { type AnyRecord, elapsedMs, formatCount, formatName, formatTime, formatTokens } from './words.ts';
+import { type AnyRecord, elapsedMs, formatName, formatTime, formatTokens } from './words.ts';
 
 const PAGE_ROWS = 25;
 const MAX_ROWS = 800;

@@ -1,10 +1,10 @@
 import type { JSX } from 'preact';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import type { Tails } from '../admin/views.ts';
 import type { ShareVerdict, Verdict } from '../analysis/verdicts.ts';
 import { Badge, type Tone } from './badge.tsx';
 import { share } from './track.tsx';
-import { formatCount, formatName, formatPercent, MEASURE_NAMES } from './words.ts';
+import { formatName, formatPercent, MEASURE_NAMES } from './words.ts';
 
 const TONES: Record<Verdict['verdict'], Tone> = { ok: 'good', over: 'bad', thin: 'quiet' };
 

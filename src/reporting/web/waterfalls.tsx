@@ -1,13 +1,13 @@
 // The tables of a request's details that lay things out in time: its steps, its attempts and its task.
 import type { ComponentChildren, JSX } from 'preact';
-import { formatDuration } from '../../core/format.ts';
+import { formatCount, formatDuration } from '../../core/format.ts';
 import type { AttemptReason, AttemptRecord } from '../../core/record.ts';
 import type { TaskStep, TaskSteps } from '../admin/views.ts';
 import { usePoll } from './api.ts';
 import { Badge, Name, type Tone } from './badge.tsx';
 import { pausesOf, phase, phasesOf, type TrackSegment, VISIBLE_PAUSE_MS } from './phases.ts';
 import { Track } from './track.tsx';
-import { type AnyRecord, elapsedMs, formatCount, formatName, stallNames } from './words.ts';
+import { type AnyRecord, elapsedMs, formatName, stallNames } from './words.ts';
 
 const TASK_POLL_MS = 2000;
 const STEP_TONES: Record<TaskStep['state'], Tone> = {

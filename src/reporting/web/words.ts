@@ -1,3 +1,4 @@
+import { formatCount } from '../../core/format.ts';
 import type { Cause, OpenRecord, RequestRecord, Stall, StallKind } from '../../core/record.ts';
 import type { Measure } from '../../core/settings.ts';
 import { printable } from '../../core/text.ts';
@@ -53,10 +54,6 @@ export function hasReply(record: AnyRecord): boolean | null {
 
 export function formatName(name: string | null): string {
   return name === null ? '-' : printable(name);
-}
-
-export function formatCount(count: number | null): string {
-  return count === null ? '-' : Math.round(count).toLocaleString('en');
 }
 
 /** `~` marks an estimate. */

@@ -1,5 +1,5 @@
 // What a receiver is told, as JSON or in Slack's markup. docs/notifications.md explains each field.
-import { formatDuration } from '../../core/format.ts';
+import { counted, formatDuration } from '../../core/format.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import { printable } from '../../core/text.ts';
 import { whyStalled } from '../../core/why.ts';
@@ -114,10 +114,6 @@ function listed(groups: DueGroups, describe: (group: StallGroup) => string): str
   const named = groups.slice(0, MAX_NAMED_GROUPS).map(describe).join('; ');
   const unnamed = groups.length - MAX_NAMED_GROUPS;
   return unnamed > 0 ? `${named}; and ${counted(unnamed, 'other group')}` : named;
-}
-
-function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 function sum(groups: readonly StallGroup[], valueIn: (group: StallGroup) => number): number {
