@@ -25,7 +25,7 @@ export function readBeforeTimingOut(server: Server): Server {
 function ifSilent(socket: Socket, action: () => void): void {
   const transport = transportOf(socket);
   const { bytesRead } = transport;
-  // Every socket is looked at between these two turns.
+  // Every socket is looked at between these two rounds.
   setImmediate(() => setImmediate(() => transport.bytesRead === bytesRead && action()));
 }
 

@@ -52,8 +52,8 @@ export function transportOf(
 }
 
 /**
- * Calls `onFull` if bytes are `waiting` because the peer is not taking them. A TLS write ends a turn of the event loop
- * late even when the kernel has taken all of it, so there the answer may come some turns later.
+ * Calls `onFull` if bytes are `waiting` because the peer is not taking them. A TLS write ends a round of the event loop
+ * late even when the kernel has taken all of it, so there the answer may come some rounds later.
  */
 export function whenFull(socket: Socket | null, waiting: () => boolean, onFull: () => void): void {
   if (!waiting()) return;

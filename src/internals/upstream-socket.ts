@@ -6,7 +6,7 @@ type Done = (error?: Error | null) => void;
 
 /**
  * A server that refuses an upload may reply and close without reading it. Our next write then fails, which would
- * destroy the socket with that reply unread. Reporting the failure a turn of the event loop later lets it be read.
+ * destroy the socket with that reply unread. Reporting the failure a round of the event loop later lets it be read.
  */
 export function readBeforeFailing(socket: Socket): void {
   const later =

@@ -115,7 +115,7 @@ export class AttemptMeter implements OutputListener {
         this.suspended = true;
         break;
       case 'turnProceeds':
-        if (this.suspended) this.sentAfterMs = atMs - this.#request.upload.readingMs(atMs);
+        if (this.suspended) this.sentAfterMs = atMs - this.#request.upload.sendingMs(atMs);
         this.suspended = false;
         break;
       case 'turnDismissed':
@@ -209,7 +209,7 @@ export class AttemptMeter implements OutputListener {
 
   /** Leaves the rest of the reply unread, if that frees memory. */
   shed(): void {
-    if ((this.#reader?.heldBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
+    if ((this.#reader?.keptBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
     this.reply.partlyRead = true;
     this.#reader?.shed?.();
   }
@@ -289,7 +289,7 @@ export class AttemptMeter implements OutputListener {
     if (turn?.generatesNothing) this.reply.unanswered('acknowledged');
     if (start.held) this.#heldGapsMs = [];
     if (start.held && budget.hedge !== undefined) {
-      this.sentAfterMs = atMs - upload.readingMs(atMs);
+      this.sentAfterMs = atMs - upload.sendingMs(atMs);
       this.stalledNow = NOT_STALLED;
     }
   }

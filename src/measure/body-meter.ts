@@ -31,13 +31,13 @@ export class BodyMeter {
     return this.#reader !== null;
   }
 
-  get heldBytes(): number {
-    return (this.#reader?.heldBytes ?? 0) + (this.prompt?.heldBytes ?? 0);
+  get keptBytes(): number {
+    return (this.#reader?.keptBytes ?? 0) + (this.prompt?.keptBytes ?? 0);
   }
 
   shed(detail: Detail): void {
     if (detail === 'sample') this.prompt?.shrink();
-    else if ((this.#reader?.heldBytes ?? 0) > UNCOUNTED_BYTES) this.#reader?.shed();
+    else if ((this.#reader?.keptBytes ?? 0) > UNCOUNTED_BYTES) this.#reader?.shed();
     if (this.#reader?.skimming) this.prompt = this.#print = null;
   }
 

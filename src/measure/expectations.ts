@@ -47,7 +47,7 @@ export function expectationsOf(
     wholeOutput,
     unhurried: isUnhurried(request, attempt),
     text: !attempt.reply.sawAudio,
-    excusedMs: upload.readingMs(atMs),
+    excusedMs: upload.sendingMs(atMs),
     awakeMs: (spanMs) => spanMs - services.ticker.pausedMs(at - spanMs, at),
     sentAfterMs: attempt.sentAfterMs,
     uploadSilentMs: attempt.status === null || attempt.held ? upload.silentMs(atMs) : 0,
@@ -71,5 +71,5 @@ function progressDue(
   if (isTotalOnly(api)) return null;
   if (gaveUp) return body.asked.stream ? 'opaque' : null;
   // Whether a stream is asked for may be in the part of the body that the upstream does not take.
-  return body.asked.stream || (upload.held && start !== null) ? 'tokens' : null;
+  return body.asked.stream || (upload.blocked && start !== null) ? 'tokens' : null;
 }

@@ -13,7 +13,7 @@ export type Detail = (typeof DETAILS)[number];
 export interface MemoryUser {
   readonly id: string;
   /** Roughly. */
-  readonly heldBytes: number;
+  readonly keptBytes: number;
   /** What the bound last counted for it. */
   countedBytes: number;
   shed(detail: Detail): void;
@@ -32,7 +32,7 @@ export class MemoryBound {
 
   /** To be called when what a request keeps may have changed. */
   recount(user: MemoryUser): void {
-    const bytes = user.heldBytes;
+    const bytes = user.keptBytes;
     const counted = bytes > UNCOUNTED_BYTES ? bytes : 0;
     if (counted === user.countedBytes) return;
     if (user.countedBytes === 0) this.#users.add(user);

@@ -21,7 +21,7 @@ export interface MeterOptions extends MeterDependencies {
   openRequests?: TransientSet<RequestMeter>;
   /** Told how late each tick of the stall timer ran. */
   onLag?(lagMs: number): void;
-  maxHeldBytes?: number;
+  maxKeptBytes?: number;
 }
 
 /** Opens a meter for each request, watches the open ones, and knows what only several requests can tell. */
@@ -49,7 +49,7 @@ export class Meter implements MeasurementOpener {
     this.#services = {
       ...options,
       ticker,
-      memory: new MemoryBound(options.maxHeldBytes),
+      memory: new MemoryBound(options.maxKeptBytes),
       linker: new TaskLinker(),
       tasks: new TaskTracker({
         clock,

@@ -44,11 +44,11 @@ export interface TurnStart extends Pick<TurnOpening, 'unmarked' | 'generatesNoth
 export type BodyObservation = { type: 'bodyData'; chunk: Buffer } | { type: 'bodyEnd' };
 
 /**
- * `uploadHeld`: we have stopped reading, since the upstream or our queue takes no more.
- * `uploadTurn`: we have stopped or resumed reading, since uploads take turns.
+ * `uploadBlocked`: we have stopped reading, since the upstream or our queue takes no more.
+ * `uploadBraked`: we have stopped or resumed reading, since all uploads together come too fast.
  */
 export type UploadObservation =
-  BodyObservation | { type: 'uploadTurn'; waiting: boolean } | { type: 'uploadHeld' | 'uploadResumed' };
+  BodyObservation | { type: 'uploadBraked'; waiting: boolean } | { type: 'uploadBlocked' | 'uploadResumed' };
 
 export interface AttemptStart {
   type: 'attemptStart';

@@ -2,7 +2,7 @@ import type { Outcome } from '../core/record.ts';
 import type { Ending } from './observation.ts';
 import type { ReplyTally } from './reply-tally.ts';
 
-export interface Evidence {
+export interface AttemptEnding {
   ending: Ending;
   /** The code that came with the ending. */
   error: string | null;
@@ -22,7 +22,7 @@ export interface Judgement {
 }
 
 /** Joins what the sockets saw with what the reply said. */
-export function judge({ ending, error, status, reply, timed, unsent }: Evidence): Judgement {
+export function judge({ ending, error, status, reply, timed, unsent }: AttemptEnding): Judgement {
   const delivered = ending === 'delivered';
   if (!delivered && ending !== 'broken' && ending !== 'client_closed') {
     return { outcome: ending, error, flushed: false };

@@ -31,7 +31,7 @@ export interface ClientWait {
 }
 
 /** Null where no patience applies. */
-export function waitingOf(call: Call, attempt: AttemptMeter, atMs: number): ClientWait | null {
+export function clientWaitOf(call: Call, attempt: AttemptMeter, atMs: number): ClientWait | null {
   const { timeline, reply } = attempt;
   const expected = expectationsOf(call, attempt, true, atMs);
   if (call.api === 'other' || expected.unhurried || attempt.suspended || reply.lack === 'acknowledged')
@@ -69,14 +69,14 @@ export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
   const racing = lead.committedMs === null ? all.filter(({ status }) => (status ?? 0) < 300) : [lead];
   let waitedMs = Number.POSITIVE_INFINITY;
   for (const attempt of racing) {
-    const waiting = waitingOf(call, attempt, atMs);
+    const waiting = clientWaitOf(call, attempt, atMs);
     if (waiting === null) return null;
     // An attempt's progress counts, though the app has seen none of it.
     waitedMs = Math.min(waitedMs, waiting.waitedMs);
     if (attempt.start !== null && (attempt.result?.outcome ?? 'cancelled') === 'cancelled')
       attempt.leftOverdue = Math.min(waiting.awakeMs, atMs - attempt.start.atMs) > waiting.overdueMs;
   }
-  const waiting = waitingOf(call, lead, atMs);
+  const waiting = clientWaitOf(call, lead, atMs);
   return waiting !== null && Math.min(waitedMs, waiting.waitedMs) > waiting.patienceMs ? waiting : null;
 }
 
@@ -86,7 +86,7 @@ export function learnWaits(call: Call, record: RequestRecord): void {
   if (outcome !== 'ok' || stalls.length > 0 || timed === false || api === 'other') return;
   if (isUnhurried(call, call.attempt)) return;
   const { waits } = call.services;
-  const uploadMs = call.upload.readingMs(firstTokenMs ?? totalMs);
+  const uploadMs = call.upload.sendingMs(firstTokenMs ?? totalMs);
   if (firstTokenMs !== null) waits.add(call, 'first_token', firstTokenMs - uploadMs);
   if (maxGapMs !== null) waits.add(call, 'gap', maxGapMs);
   if (!call.attempt.timed) waits.add(call, 'total', totalMs - uploadMs);

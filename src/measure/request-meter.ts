@@ -22,7 +22,7 @@ import type {
 } from './measurement.ts';
 import { type Detail, type MemoryUser, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, Finished, Observation, RequestStart } from './observation.ts';
-import { judgeLeaving, learnWaits, waitingOf } from './patience.ts';
+import { clientWaitOf, judgeLeaving, learnWaits } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
 import { RequestTask } from './request-task.ts';
 import type { MeterServices } from './services.ts';
@@ -36,7 +36,7 @@ const MIN_COMMIT_TIMES = 100;
 
 /** Once the request is over, its body and then its reply may still be with a decompressor. */
 type MeterPhase =
-  { name: 'open' } | { name: 'readingBody'; finished: Finished; at: number } | { name: 'concluding' };
+  { name: 'open' } | { name: 'awaitingFacts'; finished: Finished; at: number } | { name: 'concluding' };
 
 /** Measures one request from copies of its bytes, and ends in exactly one record. It has no socket. */
 export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
@@ -122,9 +122,9 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     this.#announce();
   }
 
-  get heldBytes(): number {
+  get keptBytes(): number {
     if (this.concluded) return 0;
-    return this.attempts.reduce((bytes, { reader }) => bytes + (reader?.heldBytes ?? 0), this.body.heldBytes);
+    return this.attempts.reduce((bytes, { reader }) => bytes + (reader?.keptBytes ?? 0), this.body.keptBytes);
   }
 
   shed(detail: Detail): void {
@@ -160,7 +160,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   patienceMs(): number | null {
-    return waitingOf(this, this.attempt, this.ageMs())?.patienceMs ?? null;
+    return clientWaitOf(this, this.attempt, this.ageMs())?.patienceMs ?? null;
   }
 
   snapshot(): OpenRecord {
@@ -212,8 +212,8 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
           this.upload.apply(observation, at - this.receivedAt);
           this.body.apply(observation, at);
           break;
-        case 'uploadTurn':
-        case 'uploadHeld':
+        case 'uploadBraked':
+        case 'uploadBlocked':
         case 'uploadResumed':
           this.upload.apply(observation, at - this.receivedAt);
           break;
@@ -321,7 +321,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
 
   #finish(finished: Finished, at: number): void {
     this.notePause(this.services.ticker.lagAt(at));
-    this.#phase = { name: 'readingBody', finished, at };
+    this.#phase = { name: 'awaitingFacts', finished, at };
     this.services.onFinished(this);
     this.body.close();
     this.#concludeWhenRead();
@@ -335,7 +335,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   #concludeWhenRead(): void {
-    if (this.#phase.name !== 'readingBody' || this.body.undescribed) return;
+    if (this.#phase.name !== 'awaitingFacts' || this.body.undescribed) return;
     const { finished, at } = this.#phase;
     const { attempt, services } = this;
     this.#phase = { name: 'concluding' };

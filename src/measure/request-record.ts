@@ -26,18 +26,18 @@ export function openRecord(request: MeasuredRequest, attempt: AttemptMeter, ageM
     blockedNowMs: timeline.blockedSinceMs === null ? null : roundTenth(ageMs - timeline.blockedSinceMs),
     tokensSoFar: reply.roughTokens,
     stalledNow: [...attempt.stalledNow],
-    waitingOn: awaitedBy(request, attempt),
+    waitingOn: waitingOn(request, attempt),
   };
   addTimeline(record, request, attempt);
   return record;
 }
 
-function awaitedBy({ upload, queueMs }: MeasuredRequest, attempt: AttemptMeter): OpenRecord['waitingOn'] {
+function waitingOn({ upload, queueMs }: MeasuredRequest, attempt: AttemptMeter): OpenRecord['waitingOn'] {
   const { timeline, status, start } = attempt;
   if (timeline.blockedSinceMs !== null) return 'client';
   if (status !== null) return 'provider';
   if (timeline.connecting) return 'connect';
-  if (upload.endedMs === null && !upload.held) return 'client';
+  if (upload.endedMs === null && !upload.blocked) return 'client';
   return start === null && queueMs === null ? 'queue' : 'provider';
 }
 
@@ -172,7 +172,7 @@ function recordOf<Outcome, Total>(
   };
   // Spreading these into the literal would make V8 build every record the slow way.
   if (evidence.headers !== null) record.headers = evidence.headers;
-  const uploadHeldMs = roundTenth(request.upload.heldMs(ageMs));
+  const uploadHeldMs = roundTenth(request.upload.blockedMs(ageMs));
   if (uploadHeldMs > 0) record.uploadHeldMs = uploadHeldMs;
   if (start.turn)
     Object.assign(record, { socketId: start.turn.socketId }, start.turn.unmarked && UNKNOWN_WAIT);

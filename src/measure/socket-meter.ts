@@ -23,7 +23,7 @@ const ORDERLY_CLOSE_CODES: readonly number[] = [CLOSE_CODE.normal, CLOSE_CODE.go
 
 /** Measures one WebSocket from copies of its bytes, by opening a `RequestMeter` for each turn. */
 export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, MessageListener {
-  readingAt = 0;
+  messageAt = 0;
   clientBlocked = false;
   /** The meter of the socket's own record, whose handshake its turns share. */
   readonly #handshake: RequestMeter;
@@ -90,7 +90,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   message({ from, document, beganAt, arrivedAt }: SocketMessage): void {
     const { losses } = this.#handshake.services;
     const { value, trimmed } = document;
-    this.readingAt = arrivedAt;
+    this.messageAt = arrivedAt;
     this.#messageBeganAt = beganAt;
     if (trimmed) losses.unmeasured('oversized');
     if (!isFields(value)) {
@@ -145,11 +145,11 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
     const turn: TurnMeter = new TurnMeter(request, lane, this);
     this.#turns.add(turn);
     if (!allowance.take(TURN_BYTES)) this.#unpaid.add(turn);
-    request.observe({ type: 'turnAsked', facts }, this.readingAt);
+    request.observe({ type: 'turnAsked', facts }, this.messageAt);
     // It goes where its socket went, and only once.
     const target = { replica: handshake.attempt.start?.replica ?? null, origin: handshake.origin ?? '' };
-    request.observe({ type: 'attemptStart', reason: 'first', held: false, ...target }, this.readingAt);
-    if (this.clientBlocked) turn.onClientBlocked(true, this.readingAt);
+    request.observe({ type: 'attemptStart', reason: 'first', held: false, ...target }, this.messageAt);
+    if (this.clientBlocked) turn.onClientBlocked(true, this.messageAt);
     this.#latestTask = request.task;
     return turn;
   }
@@ -205,7 +205,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
 
   #inOrder(at: number, action: (at: number) => void): void {
     this.#messages.afterwards(() => {
-      this.readingAt = at;
+      this.messageAt = at;
       action(at);
     }, at);
   }

@@ -10,7 +10,7 @@ const ROUGH_FACTOR = 2;
 const ROUGH_SLACK = 20;
 /** No pace shows in less. */
 const MIN_WINDOW_MS = 10;
-/** Output that is faster than this, and over in a moment or in a small part of its wait, was made earlier and held. */
+/** Output that is faster than this, and over in a moment or in a small part of its wait, was made earlier and buffered. */
 const BURST_PER_SECOND = 1000;
 const BURST_MS = 100;
 const BURST_SHARE_OF_WAIT = 0.1;

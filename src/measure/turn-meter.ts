@@ -8,7 +8,7 @@ const SWITCHING_PROTOCOLS = 101;
 /** What a turn needs of its socket. */
 export interface TurnContext {
   /** When the message that is being read arrived. */
-  readonly readingAt: number;
+  readonly messageAt: number;
   readonly clientBlocked: boolean;
   /** Runs `action` after `delayMs`, once all that has arrived by then has been read. Returns what cancels it. */
   later(delayMs: number, action: () => void): () => void;
@@ -41,7 +41,7 @@ export class TurnMeter implements SocketTurn {
   }
 
   read(message: Fields): void {
-    const at = this.#socket.readingAt;
+    const at = this.#socket.messageAt;
     if (this.#state === 'asked') {
       this.#state = 'answered';
       // The server's first word on a turn stands for a reply's head. The handshake's headers are the socket's own.
@@ -51,29 +51,29 @@ export class TurnMeter implements SocketTurn {
   }
 
   suspend(): void {
-    this.request.observe({ type: 'turnSuspended' }, this.#socket.readingAt);
+    this.request.observe({ type: 'turnSuspended' }, this.#socket.messageAt);
   }
 
   proceed(): void {
-    this.request.observe({ type: 'turnProceeds' }, this.#socket.readingAt);
+    this.request.observe({ type: 'turnProceeds' }, this.#socket.messageAt);
   }
 
   awaitUsage(limitMs: number): void {
     if (this.#state !== 'answered') return;
-    this.#stoppedAt ??= this.#socket.readingAt;
+    this.#stoppedAt ??= this.#socket.messageAt;
     this.#cancelWait?.();
     this.#cancelWait = this.#socket.later(limitMs, () => this.end());
   }
 
   end(): void {
     if (this.ended) return;
-    this.request.observe({ type: 'replyEnd' }, this.#socket.readingAt);
+    this.request.observe({ type: 'replyEnd' }, this.#socket.messageAt);
     if (this.#socket.clientBlocked && this.#stoppedAt === null) this.#state = 'unsent';
-    else this.finish('delivered', null, this.#socket.readingAt);
+    else this.finish('delivered', null, this.#socket.messageAt);
   }
 
   withdraw(): void {
-    this.dismiss('interrupted', this.#socket.readingAt);
+    this.dismiss('interrupted', this.#socket.messageAt);
   }
 
   /** Ends a turn of which there is nothing to judge. */
@@ -97,7 +97,7 @@ export class TurnMeter implements SocketTurn {
     if (this.#state === 'finished') return;
     this.#state = 'finished';
     this.#cancelWait?.();
-    // What becomes of the socket after a reply was whole is not held against it.
+    // What becomes of the socket after a reply was whole does not count against it.
     if (this.#stoppedAt === null) this.request.observe({ type: 'finished', ending, error }, at);
     else this.request.observe({ type: 'finished', ending: 'delivered', error: null }, this.#stoppedAt);
     this.#socket.onTurnFinished(this);

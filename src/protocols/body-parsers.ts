@@ -10,7 +10,7 @@ const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const BATCH_BYTES = 64 * 1024;
 
 export interface BodyParser {
-  readonly heldBytes: number;
+  readonly keptBytes: number;
   /** Lets go of the conversation, and reads only the members at the top. False if it has nothing to give up. */
   skim(): boolean;
   push(chunk: Buffer): void;
@@ -31,8 +31,8 @@ export class JsonBody implements BodyParser {
     this.#onBatch = onBatch;
   }
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   skim(): boolean {
@@ -65,7 +65,7 @@ export class JsonBody implements BodyParser {
 }
 
 export class FormBody implements BodyParser {
-  readonly heldBytes = 0;
+  readonly keptBytes = 0;
   readonly #form: MultipartReader;
 
   constructor(boundary: string) {

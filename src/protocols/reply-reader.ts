@@ -40,7 +40,7 @@ export interface ReplyOptions {
 /** Reads a copy of a reply body and signals what it finds. Never throws. Each answer is as of the bytes so far. */
 export interface ReplyReader {
   /** Roughly the memory that it takes. */
-  readonly heldBytes?: number;
+  readonly keptBytes?: number;
   /** When the oldest bytes arrived that are still with the decompressor. */
   readonly unreadSince?: number | null;
   /** True while the reply is a stream of events that we can read, so that we would see a token if it came. */
@@ -129,8 +129,8 @@ class BodyReader implements ReplyReader {
     return this.#framing !== 'whole' && !this.#first?.held && (stream === true || unread === true);
   }
 
-  get heldBytes(): number {
-    return (this.#decompressor?.heldBytes ?? 0) + ((this.#framer ?? this.#whole)?.heldBytes ?? 0);
+  get keptBytes(): number {
+    return (this.#decompressor?.keptBytes ?? 0) + ((this.#framer ?? this.#whole)?.keptBytes ?? 0);
   }
 
   get unreadSince(): number | null {

@@ -26,7 +26,7 @@ export interface RequestOptions {
 
 export interface RequestReader {
   /** Roughly the memory that it takes. */
-  readonly heldBytes: number;
+  readonly keptBytes: number;
   /** The conversation was given up, so the facts will have no turns, and are only those at the top of the body. */
   readonly skimming: boolean;
   push(chunk: Buffer, arrivedAt?: number): void;
@@ -71,8 +71,8 @@ class FactsReader implements RequestReader {
     if (!this.#decompressor) losses.unmeasured('encoding');
   }
 
-  get heldBytes(): number {
-    return (this.#body?.heldBytes ?? 0) + (this.#decompressor?.heldBytes ?? 0);
+  get keptBytes(): number {
+    return (this.#body?.keptBytes ?? 0) + (this.#decompressor?.keptBytes ?? 0);
   }
 
   shed(): void {

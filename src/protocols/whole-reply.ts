@@ -14,8 +14,8 @@ export class WholeBody {
   /** Its last character, blanks aside, could not end a document. */
   cutShort = false;
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {

@@ -1,11 +1,11 @@
 import { Readable } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
 import type { Observer } from '../measure/observation.ts';
-import { type ByteAllowance, MAX_HELD_BODY_BYTES } from './byte-allowance.ts';
+import { type ByteAllowance, MAX_KEPT_BODY_BYTES } from './byte-allowance.ts';
 
 /** How far we read ahead of an upstream that is taking the body. */
 const READ_AHEAD_BYTES = 256 * 1024;
-/** A shorter wait for room may be of our own making, since we notice the room only on a later turn. */
+/** A shorter wait for room may be of our own making, since we notice the room only on a later round. */
 const STUCK_MS = 100;
 
 /**
@@ -22,17 +22,17 @@ export class BodyStream {
   readonly #readable: Readable;
   readonly #meter: Observer;
   readonly #isModelCall: boolean;
-  readonly #shared: { clock: Clock; heldBytes: ByteAllowance };
+  readonly #shared: { clock: Clock; bufferBytes: ByteAllowance };
   readonly #onRoom: () => void;
   #cancelTimer: (() => void) | null = null;
   #stuck = false;
-  #reportedHeld = false;
+  #reportedBlocked = false;
   #borrowedBytes = 0;
 
   constructor(
     meter: Observer,
     isModelCall: boolean,
-    shared: { clock: Clock; heldBytes: ByteAllowance },
+    shared: { clock: Clock; bufferBytes: ByteAllowance },
     onRoom: () => void,
   ) {
     this.#meter = meter;
@@ -43,7 +43,7 @@ export class BodyStream {
       highWaterMark: READ_AHEAD_BYTES,
       read: () => this.#makeRoom(false),
       destroy: (_error, done) => {
-        shared.heldBytes.giveBack(this.#borrowedBytes);
+        shared.bufferBytes.giveBack(this.#borrowedBytes);
         this.#makeRoom(false);
         done(null);
       },
@@ -72,7 +72,11 @@ export class BodyStream {
 
   #borrow(bytes: number): boolean {
     const readsOn = !this.taken || this.#stuck;
-    if (!readsOn || this.#borrowedBytes + bytes > MAX_HELD_BODY_BYTES || !this.#shared.heldBytes.take(bytes))
+    if (
+      !readsOn ||
+      this.#borrowedBytes + bytes > MAX_KEPT_BODY_BYTES ||
+      !this.#shared.bufferBytes.take(bytes)
+    )
       return false;
     this.#borrowedBytes += bytes;
     return true;
@@ -82,8 +86,8 @@ export class BodyStream {
     if (!this.#stuck && this.#isModelCall) {
       this.#makeRoom(true);
     } else {
-      this.#reportedHeld = true;
-      this.#meter.observe({ type: 'uploadHeld' });
+      this.#reportedBlocked = true;
+      this.#meter.observe({ type: 'uploadBlocked' });
     }
   }
 
@@ -93,8 +97,8 @@ export class BodyStream {
     this.full = false;
     this.#cancelTimer?.();
     this.#cancelTimer = null;
-    if (this.#reportedHeld) this.#meter.observe({ type: 'uploadResumed' });
-    this.#reportedHeld = false;
+    if (this.#reportedBlocked) this.#meter.observe({ type: 'uploadResumed' });
+    this.#reportedBlocked = false;
     this.#onRoom();
   }
 }

@@ -1,5 +1,5 @@
 /** The largest request body that we hold. A larger one is passed on as it comes. */
-export const MAX_HELD_BODY_BYTES = 16 * 1024 * 1024;
+export const MAX_KEPT_BODY_BYTES = 16 * 1024 * 1024;
 
 /** Memory that all open requests share, for the bytes that they hold. */
 export class ByteAllowance {

@@ -130,7 +130,7 @@ export class Forwarder implements MeterListener {
     // Where the body has already shown that its budget does not hedge, there is nothing to hold.
     if (description !== null && description.budget.hedge === undefined) outgoing.held = false;
     if (outgoing.held)
-      this.#race = new Race(outgoing, placement, this.#context.hedging, this.#context.heldBytes, this.#app);
+      this.#race = new Race(outgoing, placement, this.#context.hedging, this.#context.bufferBytes, this.#app);
     else sendings.push(new Sending(outgoing, 'first', placement, this.#app));
     sendings[0]?.queue();
   }

@@ -4,14 +4,14 @@ import type { Clock } from '../core/clock.ts';
 import type { Observer } from '../measure/observation.ts';
 import { UsageRequest } from '../protocols/usage-request.ts';
 import { BodyStream } from './body-stream.ts';
-import { type ByteAllowance, MAX_HELD_BODY_BYTES } from './byte-allowance.ts';
-import type { UploadTurns } from './upload-turns.ts';
+import { type ByteAllowance, MAX_KEPT_BODY_BYTES } from './byte-allowance.ts';
+import type { UploadBrake } from './upload-brake.ts';
 
 /** What the bodies of all requests share. */
 export interface BodyContext {
   clock: Clock;
-  heldBytes: ByteAllowance;
-  uploadTurns: UploadTurns;
+  bufferBytes: ByteAllowance;
+  uploadBrake: UploadBrake;
 }
 
 export interface BodyPlan {
@@ -47,7 +47,7 @@ export class RequestBody {
   #copy: Buffer[] | null = null;
   #isModelCall = false;
   #receivedBytes = 0;
-  #waitsForTurn = false;
+  #braked = false;
   #borrowedBytes = 0;
 
   /** `onSendable` is called once, as soon as there is something to send. */
@@ -73,7 +73,7 @@ export class RequestBody {
 
   read({ askForUsage, keep, waitForWhole, isModelCall }: BodyPlan): void {
     this.#isModelCall = isModelCall;
-    const fits = (this.#declaredBytes ?? 0) <= MAX_HELD_BODY_BYTES;
+    const fits = (this.#declaredBytes ?? 0) <= MAX_KEPT_BODY_BYTES;
     const usage = fits && askForUsage && this.#declaredBytes !== 0 ? new UsageRequest() : null;
     if (fits && keep) this.#copy = [];
     this.#state = {
@@ -100,7 +100,7 @@ export class RequestBody {
   /** No further attempt can follow. A body that was sent whole counts until now, since the upstream may be slow to read it. */
   dropCopy(): void {
     this.#copy = null;
-    this.#shared.heldBytes.giveBack(this.#borrowedBytes);
+    this.#shared.bufferBytes.giveBack(this.#borrowedBytes);
     this.#borrowedBytes = 0;
   }
 
@@ -115,21 +115,21 @@ export class RequestBody {
     const state = this.#state;
     this.#receivedBytes += chunk.length;
     // A pause after the last chunk would only put off the end.
-    if (!this.#shared.uploadTurns.spend(chunk.length) && this.#receivedBytes !== this.#declaredBytes)
-      this.#awaitTurn();
+    if (!this.#shared.uploadBrake.spend(chunk.length) && this.#receivedBytes !== this.#declaredBytes)
+      this.#brake();
     if (state.name === 'streaming') state.stream.push(chunk);
     this.#regulate();
     this.#meter.observe({ type: 'bodyData', chunk });
 
     const waits = state.name === 'collecting' && state.waitForWhole;
-    const held = (waits || this.#copy !== null) && this.#borrow(chunk.length);
-    if (held) this.#copy?.push(chunk);
+    const kept = (waits || this.#copy !== null) && this.#borrow(chunk.length);
+    if (kept) this.#copy?.push(chunk);
     else this.dropCopy();
     if (state.name !== 'collecting') return;
     state.chunks.push(chunk);
     state.usage?.push(chunk);
     if (this.#receivedBytes === this.#declaredBytes) this.#onEnd();
-    else if (!waits || !held) this.#startStreaming(state.chunks);
+    else if (!waits || !kept) this.#startStreaming(state.chunks);
   };
 
   readonly #onEnd = (): void => {
@@ -146,7 +146,7 @@ export class RequestBody {
   };
 
   #borrow(bytes: number): boolean {
-    if (this.#receivedBytes > MAX_HELD_BODY_BYTES || !this.#shared.heldBytes.take(bytes)) return false;
+    if (this.#receivedBytes > MAX_KEPT_BODY_BYTES || !this.#shared.bufferBytes.take(bytes)) return false;
     this.#borrowedBytes += bytes;
     return true;
   }
@@ -159,20 +159,20 @@ export class RequestBody {
     this.#onSendable();
   }
 
-  #awaitTurn(): void {
-    if (this.#waitsForTurn) return;
-    this.#waitsForTurn = true;
-    this.#meter.observe({ type: 'uploadTurn', waiting: true });
-    this.#shared.uploadTurns.wait(() => {
-      this.#waitsForTurn = false;
-      this.#meter.observe({ type: 'uploadTurn', waiting: false });
+  #brake(): void {
+    if (this.#braked) return;
+    this.#braked = true;
+    this.#meter.observe({ type: 'uploadBraked', waiting: true });
+    this.#shared.uploadBrake.wait(() => {
+      this.#braked = false;
+      this.#meter.observe({ type: 'uploadBraked', waiting: false });
       this.#regulate();
     });
   }
 
   #regulate(): void {
     const upstreamFull = this.#state.name === 'streaming' && this.#state.stream.full;
-    if (upstreamFull || this.#waitsForTurn) this.#incoming.pause();
+    if (upstreamFull || this.#braked) this.#incoming.pause();
     else this.#incoming.resume();
   }
 }

@@ -1,5 +1,5 @@
 import type { IncomingMessage, RequestListener, Server, ServerResponse } from 'node:http';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextRound } from 'node:timers/promises';
 import type { Clock } from '../core/clock.ts';
 import type { Losses } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
@@ -16,12 +16,12 @@ import { createPort } from './port.ts';
 import { BAD_TARGET, NO_UPSTREAM, NO_WEBSOCKET, OVERLOADED } from './refusals.ts';
 import { ProxiedRequest, type RequestContext } from './request.ts';
 import type { Route, Routes } from './routes.ts';
-import { UploadTurns } from './upload-turns.ts';
+import { UploadBrake } from './upload-brake.ts';
 import { MAX_HEADER_BYTES } from './upstream/connections.ts';
 
 const MAX_OPEN_REQUESTS = 10_000;
 /** What all requests together may hold beyond their read-ahead. */
-const MAX_HELD_BYTES_IN_ALL = 256 * 1024 * 1024;
+const MAX_BUFFERED_BYTES_IN_ALL = 256 * 1024 * 1024;
 /** Thousands of streams can start at once. The kernel lowers this to its own limit on queued connections. */
 export const BACKLOG = 4096;
 /** What measuring may hold for all WebSockets together. */
@@ -60,8 +60,8 @@ export class ProxyServer {
     this.#options = options;
     this.#context = {
       ...options,
-      uploadTurns: new UploadTurns(),
-      heldBytes: new ByteAllowance(MAX_HELD_BYTES_IN_ALL),
+      uploadBrake: new UploadBrake(),
+      bufferBytes: new ByteAllowance(MAX_BUFFERED_BYTES_IN_ALL),
       socketBytes: new ByteAllowance(MAX_SOCKET_BYTES_IN_ALL),
       draining: false,
       transparent: options.routeFor !== undefined,
@@ -89,7 +89,7 @@ export class ProxyServer {
     this.server.maxHeadersCount = 0;
     this.server.on('connection', (socket) => {
       this.#accepted++;
-      this.#context.uploadTurns.noteConnection();
+      this.#context.uploadBrake.noteConnection();
       descriptors.accept(socket);
     });
     for (const event of ['upgrade', 'connect']) {
@@ -115,7 +115,7 @@ export class ProxyServer {
       for (const request of [...this.#open].reverse()) request.shutDown();
     };
     const cancel = clock.after(limitMs, shutDown);
-    // Closing the port would reset the connections that the kernel has queued, and Node accepts one of them a turn.
+    // Closing the port would reset the connections that the kernel has queued, and Node accepts one of them a round.
     for (
       let before = -1, last = this.#accepted + BACKLOG;
       !late && before < this.#accepted && this.#accepted < last;
@@ -170,8 +170,8 @@ export class ProxyServer {
   }
 }
 
-/** Settles after a whole turn of the event loop, in which every socket has been looked at. */
+/** Settles after a whole round of the event loop, in which every socket has been looked at. */
 async function socketsRead(): Promise<void> {
-  await nextTurn();
-  await nextTurn();
+  await nextRound();
+  await nextRound();
 }

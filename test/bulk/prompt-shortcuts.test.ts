@@ -220,6 +220,6 @@ test.each([
     const { sampler } = readPrompt(path, write(JSON.stringify(body)), 65_536);
     const exact = contents.reduce((total, text) => total + countTokens(text) + 4, 3);
     expect(Math.abs(extrapolate(sampler.sample(), countTokens) / exact - 1)).toBeLessThanOrEqual(tolerance);
-    expect(sampler.heldBytes).toBeLessThan(48 * 1024);
+    expect(sampler.keptBytes).toBeLessThan(48 * 1024);
   }
 });

@@ -10,7 +10,7 @@ import { ByteAllowance } from '../../src/proxy/byte-allowance.ts';
 import { Forwarder } from '../../src/proxy/forwarder.ts';
 import { Hedging } from '../../src/proxy/hedge/hedging.ts';
 import { Routes } from '../../src/proxy/routes.ts';
-import { UploadTurns } from '../../src/proxy/upload-turns.ts';
+import { UploadBrake } from '../../src/proxy/upload-brake.ts';
 import { metered } from '../support/metered.ts';
 import { describeWith, ROOT } from '../support/needs.ts';
 import { CHAT, chat, SSE } from '../support/proxy.ts';
@@ -48,8 +48,8 @@ async function replay(calls, hedge) {
   budgets[0].hedge = hedge;
   const context = {
     clock,
-    uploadTurns: new UploadTurns(),
-    heldBytes: new ByteAllowance(1e9),
+    uploadBrake: new UploadBrake(),
+    bufferBytes: new ByteAllowance(1e9),
     hedging: new Hedging(() => budgets),
   };
   const routes = new Routes(clock, {});

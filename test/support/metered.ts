@@ -8,7 +8,7 @@ import { budget, CHAT } from './proxy.ts';
 export function metered(
   stall = {},
   tasks = DEFAULT_SETTINGS.tasks,
-  { match = {}, estimate = null, maxHeldBytes } = {},
+  { match = {}, estimate = null, maxKeptBytes } = {},
 ) {
   const clock = fakeClock();
   const seen = { records: [], stalls: [], tasks: [], aborts: [], dropped: [], unmeasured: [] };
@@ -32,7 +32,7 @@ export function metered(
       onRecord: (line) => seen.records.push(line),
       onTask: (task) => seen.tasks.push(task),
     },
-    maxHeldBytes,
+    maxKeptBytes,
   });
 
   function open(

@@ -1,7 +1,7 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextRound } from 'node:timers/promises';
 import { constants, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { UploadTurns } from '../../src/proxy/upload-turns.ts';
+import { UploadBrake } from '../../src/proxy/upload-brake.ts';
 import { chunksOf } from '../support/decoding.ts';
 import { metered } from '../support/metered.ts';
 import { CHAT, chat } from '../support/proxy.ts';
@@ -63,7 +63,7 @@ test('tokens that are still with the decompressor are no silence', async () => {
 
 describe('past the bound on memory', () => {
   test('samples for estimates are cut down first, which counts only where one is needed', async () => {
-    const { open, recorded, unmeasured } = setUp({}, { maxHeldBytes: 200 * KB });
+    const { open, recorded, unmeasured } = setUp({}, { maxKeptBytes: 200 * KB });
     const streams = Array.from({ length: 30 }, () => open(agent(30)));
     for (const [index, stream] of streams.entries()) {
       stream.write(chat.token() + (index === 0 ? chat.finish + chat.done : chat.end()));
@@ -74,7 +74,7 @@ describe('past the bound on memory', () => {
   });
 
   test('the heaviest request gives up its conversation, and keeps its model, times and counts', async () => {
-    const { call, recorded, unmeasured } = setUp({}, { maxHeldBytes: 300 * KB });
+    const { call, recorded, unmeasured } = setUp({}, { maxKeptBytes: 300 * KB });
     const longMessage = { ...agent(0), messages: [user('word '.repeat(400 * KB))] };
     const [light, heavy] = [agent(300), longMessage].map((body) =>
       call(body, undefined, { chunkBytes: 64 * KB }),
@@ -88,7 +88,7 @@ describe('past the bound on memory', () => {
   });
 
   test('a plain reply is read at once, and keeps its counts', async () => {
-    const { open, recorded, unmeasured } = setUp({}, { maxHeldBytes: 100 * KB });
+    const { open, recorded, unmeasured } = setUp({}, { maxKeptBytes: 100 * KB });
     const stream = open({ model: 'm', input: 'a' }, { path: '/v1/embeddings' });
     const reply = { data: [{ embedding: Array(1e5).fill(0.125) }], usage: { prompt_tokens: 9 } };
     for (const chunk of chunksOf(JSON.stringify(reply), 64 * KB)) stream.write(chunk, 'application/json');
@@ -98,7 +98,7 @@ describe('past the bound on memory', () => {
   });
 
   test('a reply that cannot be held even so goes unread, and has no figure that we did not measure', async () => {
-    const { call, recorded, unmeasured } = setUp({}, { maxHeldBytes: 100 * KB });
+    const { call, recorded, unmeasured } = setUp({}, { maxKeptBytes: 100 * KB });
     call(CHAT, [chat.token(), ...chunksOf(chat.token('x'.repeat(900 * KB)) + chat.end(), 64 * KB)]);
     expect(await recorded()).toMatchObject([
       { model: 'm', outcome: 'ok', firstTokenMs: 0, lastTokenMs: null, outputTokens: null },
@@ -107,7 +107,7 @@ describe('past the bound on memory', () => {
   });
 
   test('a silent reply that goes unread is judged anew at its next check', () => {
-    const { open, clock } = setUp({ firstTokenMs: 60_000, gapMs: 500 }, { maxHeldBytes: 300 * KB });
+    const { open, clock } = setUp({ firstTokenMs: 60_000, gapMs: 500 }, { maxKeptBytes: 300 * KB });
     const begunEvent = (kilobytes) => chunksOf(`data: {"x":"${'x'.repeat(kilobytes * KB)}`, 20 * KB);
     const silent = open();
     for (const chunk of begunEvent(120)) {
@@ -124,16 +124,16 @@ describe('past the bound on memory', () => {
   });
 });
 
-test('uploads share one limit for a turn, take turns in order, and make way for new connections', async () => {
-  const turns = new UploadTurns();
+test('uploads share one limit for a round, resume in order, and make way for new connections', async () => {
+  const brake = new UploadBrake();
   const resumed = [];
-  const allowed = Array.from({ length: 50 }, () => turns.spend(64 * KB)).filter(Boolean);
-  for (let index = 0; index < 20; index++) turns.wait(() => resumed.push(index));
+  const allowed = Array.from({ length: 50 }, () => brake.spend(64 * KB)).filter(Boolean);
+  for (let index = 0; index < 20; index++) brake.wait(() => resumed.push(index));
   expect(allowed).toHaveLength(7);
-  await nextTurn();
+  await nextRound();
   expect(resumed).toEqual([0, 1, 2, 3]);
-  turns.noteConnection();
-  await nextTurn();
+  brake.noteConnection();
+  await nextRound();
   expect(resumed).toHaveLength(5);
   await expect.poll(() => resumed.length).toBe(20);
 });

@@ -7,7 +7,7 @@ const MAX_SAMPLE_LENGTH = 32 * 1024;
 const BLOCK_LENGTH = 512;
 const SHRUNK_BYTES = 4096;
 /** OpenAI's chat format: the markers and role of each message, and the opening of the reply. */
-const TOKENS_PER_TURN = 4;
+const TOKENS_PER_ROUND = 4;
 const TOKENS_PER_CHAT = 3;
 /** Roughly what an excerpt takes on the heap besides its text. */
 const EXCERPT_BYTES = 96;
@@ -37,7 +37,7 @@ export class PromptSampler {
   #turns = 0;
   #period = BLOCK_LENGTH;
 
-  get heldBytes(): number {
+  get keptBytes(): number {
     return this.#kept + this.#excerpts.length * EXCERPT_BYTES;
   }
 
@@ -56,7 +56,7 @@ export class PromptSampler {
   }
 
   shrink(): void {
-    for (; this.heldBytes > SHRUNK_BYTES && this.#period < this.#length; this.shrunk = true) this.#thin();
+    for (; this.keptBytes > SHRUNK_BYTES && this.#period < this.#length; this.shrunk = true) this.#thin();
   }
 
   sample(): TextSample {
@@ -74,7 +74,7 @@ export class PromptSampler {
     return {
       pieces,
       length: encodedLength === 0 ? 0 : Math.round((this.#length * decodedLength) / encodedLength),
-      overheadTokens: this.chat ? this.#turns * TOKENS_PER_TURN + TOKENS_PER_CHAT : 0,
+      overheadTokens: this.chat ? this.#turns * TOKENS_PER_ROUND + TOKENS_PER_CHAT : 0,
     };
   }
 

@@ -26,8 +26,8 @@ export class AwsEventStreamFramer implements Framer {
     this.#listener = listener;
   }
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {

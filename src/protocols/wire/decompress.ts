@@ -73,7 +73,7 @@ export interface DecodedListener {
 /** Undoes a content encoding on a copy of a body. */
 export interface Decompressor {
   readonly compressed: boolean;
-  readonly heldBytes: number;
+  readonly keptBytes: number;
   /** When the oldest bytes that are still to be decoded arrived. */
   readonly unreadSince: number | null;
   push(chunk: Buffer, arrivedAt: number): void;
@@ -88,7 +88,7 @@ export function decompressorFor(header: string | undefined, listener: DecodedLis
   if (encoding === 'identity') {
     return {
       compressed: false,
-      heldBytes: 0,
+      keptBytes: 0,
       unreadSince: null,
       push: listener.data,
       end: (done) => done(),
@@ -118,7 +118,7 @@ class ZlibDecompressor implements Decompressor {
     this.#listener = listener;
   }
 
-  get heldBytes(): number {
+  get keptBytes(): number {
     if (this.#stopped) return 0;
     const windowBytes = Math.min(this.#outputBytes, this.#encoding.windowBytes);
     return this.#backlogBytes + windowBytes + this.#pieceBytes;

@@ -24,7 +24,7 @@ export interface Framer {
   /** Part of an event has come, and its end has not. */
   readonly midEvent: boolean;
   /** Roughly the memory that the unfinished event takes. */
-  readonly heldBytes: number;
+  readonly keptBytes: number;
   push(chunk: Buffer): void;
   /** The body has ended cleanly. */
   end(): void;

@@ -55,7 +55,7 @@ export class JsonBuilder {
     this.shape = reading.shape;
   }
 
-  get heldBytes(): number {
+  get keptBytes(): number {
     return this.#bytes + this.#values * VALUE_BYTES;
   }
 

@@ -37,8 +37,8 @@ export class JsonReader {
   }
 
   /** Roughly the memory that the unfinished document takes. */
-  get heldBytes(): number {
-    return this.#large?.scanner?.heldBytes ?? 0;
+  get keptBytes(): number {
+    return this.#large?.scanner?.keptBytes ?? 0;
   }
 
   push(bytes: Buffer, start = 0, end = bytes.length): void {

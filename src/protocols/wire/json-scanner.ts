@@ -44,8 +44,8 @@ export class JsonScanner {
     this.#builder = builder;
   }
 
-  get heldBytes(): number {
-    return this.#builder.heldBytes + (this.#collected?.bytes.length ?? 0);
+  get keptBytes(): number {
+    return this.#builder.keptBytes + (this.#collected?.bytes.length ?? 0);
   }
 
   push(bytes: Buffer, start: number, end: number): void {

@@ -20,8 +20,8 @@ export class JsonSequenceFramer implements Framer {
     this.#listener = listener;
   }
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {

@@ -14,8 +14,8 @@ export class NdjsonFramer implements Framer {
     this.#listener = listener;
   }
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {

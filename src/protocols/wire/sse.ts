@@ -39,8 +39,8 @@ export class SseFramer implements Framer {
     return this.#dataLines > 0 || this.#field !== '' || this.#name !== '' || this.#endedInCr === 'lineHeld';
   }
 
-  get heldBytes(): number {
-    return this.#json.heldBytes;
+  get keptBytes(): number {
+    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {

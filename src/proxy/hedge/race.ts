@@ -12,7 +12,7 @@ import { HeldBytes } from './held-bytes.ts';
 import { HeldReply, type HeldReplyOwner, type ReplyStanding } from './held-reply.ts';
 import { placementOfSecond } from './second-placement.ts';
 
-/** A timer that is this late was held up by a pause of ours. */
+/** A timer that is this late was delayed by a pause of ours. */
 const LATE_MS = 5;
 
 export interface RaceListener extends SendingListener {
@@ -112,9 +112,9 @@ export class Race implements HeldReplyOwner {
 
     if (ready !== undefined) this.#commit(ready, ofFirst);
     else if (this.#heldBytes.overflowed || standings.includes('unreadable'))
-      this.#commit(live.find(({ stalled }) => !stalled) ?? live[0] ?? this.#lastWord, ofFirst);
+      this.#commit(live.find(({ stalled }) => !stalled) ?? live[0] ?? this.#lastFailure, ofFirst);
     else if (this.#awaitsDescription(ofFirst) || this.#trySecond(ofFirst)) return;
-    else if (live.length === 0) this.#commit(this.#lastWord, ofFirst);
+    else if (live.length === 0) this.#commit(this.#lastFailure, ofFirst);
     else if (this.#first.head !== null && (!this.#policy || this.#obstacle !== null)) this.#passAlong();
     else this.#abortIfHopeless(live);
   }
@@ -137,7 +137,7 @@ export class Race implements HeldReplyOwner {
   }
 
   /** What the app gets when all attempts have failed: the later HTTP reply, or else the later failure to connect. */
-  get #lastWord(): HeldReply {
+  get #lastFailure(): HeldReply {
     return this.#latestReply ?? this.#second ?? this.#first;
   }
 

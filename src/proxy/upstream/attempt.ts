@@ -18,7 +18,7 @@ import { proxyRefusal } from './outbound-proxy.ts';
 export interface ReplyHead {
   status: number;
   statusText: string;
-  /** Names and values in turn, without those that concern only the upstream's connection. */
+  /** Alternating names and values, without those that concern only the upstream's connection. */
   headers: string[];
   header: HeaderLookup;
   /** The length of the body, where it is declared. */
@@ -34,7 +34,7 @@ export interface ReplyEnd {
 export interface AttemptListener {
   /** If this throws, the attempt fails. */
   onHead(head: ReplyHead): void;
-  /** What one read of the socket held, before the meter sees it. It may be only the head, or only the end. */
+  /** What one read of the socket brought, before the meter sees it. It may be only the head, or only the end. */
   onData(chunks: readonly Buffer[], end: ReplyEnd | null): void;
   /** Comes last and once, unless the attempt is cancelled. Its connection has been let go. */
   onEnd(end: ReplyEnd): void;
@@ -46,7 +46,7 @@ interface AttemptObserver {
 }
 
 /**
- * undici's callbacks only collect what one socket read held. `#flush` follows in the same turn of the event loop:
+ * undici's callbacks only collect what one socket read brought. `#flush` follows in the same round of the event loop:
  * the listener can write all of it with one system call, and only then does the meter see it.
  */
 export class Attempt implements ReplyHandler {

@@ -28,7 +28,7 @@ const CLIENT_OPTIONS = {
 /** Node's 250 ms for each address of a host is too little for a provider on another continent. */
 const ADDRESS_ATTEMPT_MS = 2000;
 
-/** A timer that is this late was held up by a pause of the whole process. */
+/** A timer that is this late was delayed by a pause of the whole process. */
 const PAUSED_MS = 1000;
 
 /** undici would make an error for each connection that we close, and its stack trace is most of the cost. */
@@ -41,7 +41,7 @@ export interface ReplyHandler extends Dispatcher.DispatchHandler {
 }
 
 export interface OutboundRequest extends Dispatcher.DispatchOptions {
-  /** A list has names and values in turn. */
+  /** A list has alternating names and values. */
   headers?: string[] | Record<string, string>;
 }
 

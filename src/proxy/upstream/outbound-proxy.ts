@@ -42,7 +42,7 @@ function covers(exception: string, target: URL): boolean {
   );
 }
 
-/** What a request to the forward proxy itself carries, as names and values in turn. */
+/** What a request to the forward proxy itself carries, as alternating names and values. */
 export function proxyHeaders(proxy: URL): string[] {
   const credentials = basicCredentials(proxy);
   return credentials === null ? [] : ['proxy-authorization', credentials];

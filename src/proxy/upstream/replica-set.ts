@@ -27,7 +27,7 @@ export class ReplicaSet {
   readonly unreadReplies = new Set<Promise<void>>();
   readonly #clock: Clock;
   #maxConcurrent = Number.POSITIVE_INFINITY;
-  #turns = 0;
+  #choices = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -71,7 +71,7 @@ export class ReplicaSet {
 
   occupy({ load }: Replica, needsSlot: boolean): void {
     load.open++;
-    load.turn = ++this.#turns;
+    load.lastChoice = ++this.#choices;
     if (needsSlot) load.slotsTaken++;
   }
 
@@ -93,7 +93,10 @@ export class ReplicaSet {
 function leastBusy(replicas: readonly Replica[]): Replica | null {
   let best: Replica | null = null;
   for (const replica of replicas) {
-    if (best === null || (replica.load.open - best.load.open || replica.load.turn - best.load.turn) < 0)
+    if (
+      best === null ||
+      (replica.load.open - best.load.open || replica.load.lastChoice - best.load.lastChoice) < 0
+    )
       best = replica;
   }
   return best;

@@ -10,8 +10,8 @@ export class ReplicaLoad {
   open = 0;
   /** The open requests that count against `maxConcurrent`. */
   slotsTaken = 0;
-  /** Higher for one that was chosen more recently, so that ties take turns. */
-  turn = 0;
+  /** Higher for one that was chosen more recently, so that ties rotate. */
+  lastChoice = 0;
 }
 
 /** One URL of an upstream. */
