@@ -8,7 +8,7 @@ import { PromptSampler } from '../dist/measure/tokens/prompt-sampler.js';
 import { OutputSampler } from '../dist/measure/tokens/sample.js';
 import { dialectFor } from '../dist/protocols/dialects/registry.js';
 import { readReply } from '../dist/protocols/reply-reader.js';
-import { readRequest } from '../dist/protocols/request-reader.js';
+import { RequestReader } from '../dist/protocols/request-reader.js';
 
 const folder = process.argv[2] ?? fileURLToPath(new URL('../../shared/recordings', import.meta.url));
 if (!existsSync(folder)) {
@@ -33,7 +33,7 @@ async function estimate(name) {
   const shared = { dialect: dialectFor(method, path), path, header, losses };
 
   const facts = await new Promise((onFacts) => {
-    const request = readRequest({ ...shared, onFacts });
+    const request = new RequestReader({ ...shared, onFacts });
     request.push(read('request.json'));
     request.end();
   });

@@ -43,7 +43,7 @@ export type Outcome = (typeof OUTCOMES)[number];
 export const STALL_KINDS = ['first_token', 'gap', 'trickle', 'total', 'client'] as const;
 export type StallKind = (typeof STALL_KINDS)[number];
 
-/** Whichever held most of a wait. `queue` is ours, and `proxy` is our own pause. */
+/** Whichever took most of a wait. `queue` is ours, and `proxy` is our own pause. */
 export const CAUSES = ['provider', 'connect', 'queue', 'client', 'proxy'] as const;
 export type Cause = (typeof CAUSES)[number];
 

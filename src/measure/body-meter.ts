@@ -1,6 +1,6 @@
 import type { Asked, RequestFacts, Turn } from '../core/conversation.ts';
 import type { Losses } from '../core/sink.ts';
-import { type RequestReader, readRequest } from '../protocols/request-reader.ts';
+import { RequestReader } from '../protocols/request-reader.ts';
 import { ConversationPrint } from './conversation-print.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { BodyObservation, RequestStart } from './observation.ts';
@@ -49,7 +49,7 @@ export class BodyMeter {
     onFacts: (facts: RequestFacts) => void,
   ): void {
     if (dialect !== null)
-      this.#reader = readRequest({
+      this.#reader = new RequestReader({
         dialect,
         path: upstreamPath,
         header,

@@ -1,11 +1,11 @@
 // The two formats of a request's body.
 import type { Losses } from '../core/sink.ts';
 import { type Fields, fields, isFields } from './dialects/values.ts';
-import { REQUEST_READING } from './request-shape.ts';
+import { BLANKS } from './framing.ts';
+import { REQUEST_PLAN } from './request-shape.ts';
 import { JsonReader } from './wire/json-reader.ts';
 import { MultipartReader } from './wire/multipart.ts';
 
-const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 /** The messages in this much of a body are handed on together. */
 const BATCH_BYTES = 64 * 1024;
 
@@ -20,11 +20,11 @@ export interface BodyParser {
 
 /** It is used whatever the content type says, since `curl -d` calls JSON a form. */
 export class JsonBody implements BodyParser {
-  readonly #json = new JsonReader(REQUEST_READING);
+  readonly #json = new JsonReader(REQUEST_PLAN);
   readonly #losses: Losses;
   readonly #onBatch: ((batch: Fields) => void) | undefined;
   #length = 0;
-  #markBytes = 0;
+  #begun = false;
 
   constructor(losses: Losses, onBatch?: (batch: Fields) => void) {
     this.#losses = losses;
@@ -42,8 +42,8 @@ export class JsonBody implements BodyParser {
 
   push(chunk: Buffer): void {
     let at = 0;
-    for (; this.#markBytes === this.#length + at && at < chunk.length; at++, this.#markBytes++)
-      if (chunk[at] !== BYTE_ORDER_MARK[this.#markBytes]) break;
+    while (!this.#begun && BLANKS.has(chunk[at] ?? 0)) at++;
+    this.#begun ||= at < chunk.length;
     this.#length += chunk.length;
     for (; at < chunk.length; at += BATCH_BYTES) {
       this.#json.push(chunk, at, Math.min(at + BATCH_BYTES, chunk.length));

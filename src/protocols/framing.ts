@@ -38,8 +38,8 @@ const MARKUP =
   /^<(?:!doctype|!--|\?xml|(?:html|head|body|meta|title|script|link|div|center|form|h1|p|a)[\s>])/i;
 /** Enough for each of those. */
 const TELLING_BYTES = 9;
-/** White space, and the three bytes of a byte order mark. */
-const BLANKS = new Set([0x20, 0x09, 0x0a, 0x0d, 0xef, 0xbb, 0xbf]);
+/** What may come before a body proper: white space, and the three bytes of a byte order mark. */
+export const BLANKS = new Set([0x20, 0x09, 0x0a, 0x0d, 0xef, 0xbb, 0xbf]);
 /** A handler that returns nothing is answered for by its framework with this. */
 const NULL = 'null';
 const COLON = 0x3a;

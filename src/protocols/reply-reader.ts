@@ -19,6 +19,7 @@ import { ReplyEnding } from './reply-ending.ts';
 import { FirstDocument, WholeBody } from './whole-reply.ts';
 import { type Decompressor, decompressorFor } from './wire/decompress.ts';
 import type { Framer } from './wire/framer.ts';
+import { JsonSequenceFramer } from './wire/json-sequence.ts';
 
 /** An event that is past this size takes time to arrive, and a heartbeat never gets there. */
 const LARGE_EVENT_BYTES = 16 * 1024;
@@ -109,7 +110,8 @@ class BodyReader implements ReplyReader {
   get opaque(): boolean {
     const { dialect, status, facts } = this.#options;
     if (status >= 300 || isTotalOnly(dialect.api) || this.timed) return false;
-    const mayBeginStream = this.#opening !== null ? !this.#contentType.includes('json') : this.#first?.held;
+    const mayBeginStream =
+      this.#opening !== null ? !this.#contentType.includes('json') : this.#first?.document;
     return this.#streaming || (facts.stream === true && Boolean(mayBeginStream));
   }
 
@@ -126,7 +128,7 @@ class BodyReader implements ReplyReader {
     if (this.#events.recognised || this.#framing === 'audio') return true;
     if (!this.#events.readable && this.#events.count > 0) return true;
     const { stream, unread } = this.#options.facts;
-    return this.#framing !== 'whole' && !this.#first?.held && (stream === true || unread === true);
+    return this.#framing !== 'whole' && !this.#first?.document && (stream === true || unread === true);
   }
 
   get keptBytes(): number {
@@ -234,7 +236,7 @@ class BodyReader implements ReplyReader {
     } else if (shape === 'json') {
       this.#framing = guess === 'whole' ? guess : 'sequence';
       this.#first = new FirstDocument(this.#events);
-      this.#framer = framerFor('sequence', this.#first);
+      this.#framer = new JsonSequenceFramer(this.#first);
     } else if (shape === 'page' || this.#contentType.includes('html')) {
       this.#framing = 'whole';
       this.#reply.error(NOT_A_REPLY);
@@ -256,7 +258,7 @@ class BodyReader implements ReplyReader {
     if (clean && this.#opening?.blank === false) this.#begin('other', this.#opening.bytes);
     if (clean) this.#framer?.end();
     const cutShort = this.#whole?.cutShort ?? this.#framer?.midEvent ?? false;
-    const document = this.#whole?.take() ?? this.#first?.held;
+    const document = this.#whole?.take() ?? this.#first?.document;
     const ending = new ReplyEnding(this.#options, this.#reply);
     this.#whole = null;
     this.#events.end();

@@ -18,32 +18,15 @@ export interface RequestOptions {
   losses: Losses;
   /** More of a compressed body has been read, some time after its `push`. */
   onDecoded?(): void;
-  /** If given, takes the messages of a long conversation in batches as they come, so that they are never all held. */
+  /** If given, takes the messages of a long conversation in batches as they come, so that they are never all kept. */
   onTurns?(turns: Turn[]): void;
   /** Called exactly once. */
   onFacts(facts: RequestFacts): void;
 }
 
-export interface RequestReader {
-  /** Roughly the memory that it takes. */
-  readonly keptBytes: number;
-  /** The conversation was given up, so the facts will have no turns, and are only those at the top of the body. */
-  readonly skimming: boolean;
-  push(chunk: Buffer, arrivedAt?: number): void;
-  /** Lets go of the conversation, or if that is gone already, of the decompressor. */
-  shed(): void;
-  /** The facts follow at once, unless the body is compressed. */
-  end(): void;
-  /** Gives the facts now, from what has been read so far. */
-  destroy(): void;
-}
-
 /** Reads a copy of a request body for what it asks. */
-export function readRequest(options: RequestOptions): RequestReader {
-  return new FactsReader(options);
-}
-
-class FactsReader implements RequestReader {
+export class RequestReader {
+  /** The conversation was given up, so the facts will have no turns, and are only those at the top of the body. */
   skimming = false;
   readonly #options: RequestOptions;
   readonly #decompressor: Decompressor | null;
@@ -71,10 +54,12 @@ class FactsReader implements RequestReader {
     if (!this.#decompressor) losses.unmeasured('encoding');
   }
 
+  /** Roughly the memory that it takes. */
   get keptBytes(): number {
     return (this.#body?.keptBytes ?? 0) + (this.#decompressor?.keptBytes ?? 0);
   }
 
+  /** Lets go of the conversation, or if that is gone already, of the decompressor. */
   shed(): void {
     if (!this.skimming && this.#body?.skim()) {
       this.skimming = true;
@@ -89,11 +74,13 @@ class FactsReader implements RequestReader {
     this.#decompressor?.push(chunk, arrivedAt);
   }
 
+  /** The facts follow at once, unless the body is compressed. */
   end(): void {
     if (this.#decompressor) this.#decompressor.end(() => this.#report(true));
     else this.#report(false);
   }
 
+  /** Gives the facts now, from what has been read so far. */
   destroy(): void {
     this.#report(false);
     this.#decompressor?.destroy();

@@ -1,5 +1,5 @@
 // How a request's body is read. Every member of it is there, and so is every member of each tool.
-import { BUILT, ENCODED, type JsonReading, JsonShape, LAZY } from './wire/json-shape.ts';
+import { BUILT, ENCODED, type JsonPlan, JsonShape, LAZY } from './wire/json-shape.ts';
 
 const having = (members: Record<string, JsonShape>): JsonShape => new JsonShape('lazy', members, LAZY);
 
@@ -44,7 +44,7 @@ const CALL = {
   toolConfig: having({ tools: TOOLS }),
 };
 
-export const REQUEST_READING: JsonReading = {
+export const REQUEST_PLAN: JsonPlan = {
   // Gemini CLI wraps its call in `request`.
   shape: having({ ...CALL, request: having(CALL) }),
   values: 50_000,

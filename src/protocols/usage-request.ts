@@ -3,7 +3,7 @@ import type { Dialect } from './dialects/dialect.ts';
 import { fields, isFields, list } from './dialects/values.ts';
 import { JsonNesting } from './wire/json-nesting.ts';
 import { JsonReader } from './wire/json-reader.ts';
-import { BUILT, HOLLOW, type JsonReading, JsonShape } from './wire/json-shape.ts';
+import { BUILT, HOLLOW, type JsonPlan, JsonShape } from './wire/json-shape.ts';
 
 const OPTION = '"include_usage":true';
 const QUOTE = 0x22;
@@ -16,7 +16,7 @@ const MAX_MEMBERS = 64;
 /** Bytes searched on either side of a member's colon, for its name and the start of its value. */
 const AROUND_COLON = 256;
 /** Only `stream` and `stream_options` matter here. */
-const READING: JsonReading = {
+const PLAN: JsonPlan = {
   shape: new JsonShape('built', { stream_options: BUILT }, HOLLOW),
   values: 1000,
   bytes: 64 * 1024,
@@ -30,7 +30,7 @@ export function mayAskForUsage(dialect: Dialect | null): boolean {
 /** Collects a request body and, if it is for a stream and says nothing of usage, asks for it. */
 export class UsageRequest {
   readonly #chunks: Buffer[] = [];
-  readonly #json = new JsonReader(READING);
+  readonly #json = new JsonReader(PLAN);
   /** Follows the names and values of the top-level members. */
   readonly #member = new JsonNesting();
   #opened = false;
@@ -100,19 +100,19 @@ export class UsageRequest {
 }
 
 /** A usage chunk is a few hundred bytes. An unfinished event longer than this is passed on as it comes. */
-const MAX_HELD_BYTES = 8 * 1024;
+const MAX_PENDING_BYTES = 8 * 1024;
 const EVENT_END = /\n\r?\n|\r\r/g;
 const HAS_USAGE = /"usage"\s*:\s*\{/;
 
 /** Takes the usage-only chunk out of an SSE stream and passes every other byte. */
 export class UsageChunkFilter {
   /** The unfinished event, a character for each byte. */
-  #held = '';
-  /** The last bytes of an event too long to hold, which were passed on but may begin its blank line. */
+  #pending = '';
+  /** The last bytes of an event too long to keep, which were passed on but may begin its blank line. */
   #passed = '';
 
   push(chunk: Buffer): Buffer {
-    const text = this.#passed + this.#held + chunk.toString('latin1');
+    const text = this.#passed + this.#pending + chunk.toString('latin1');
     let passing = this.#passed !== '';
     let start = this.#passed.length;
     let kept = '';
@@ -123,21 +123,21 @@ export class UsageChunkFilter {
       passing = false;
     }
     const rest = text.slice(start);
-    passing ||= rest.length > MAX_HELD_BYTES;
+    passing ||= rest.length > MAX_PENDING_BYTES;
     this.#passed = passing ? text.slice(-2) : '';
-    this.#held = passing ? '' : rest;
+    this.#pending = passing ? '' : rest;
     return Buffer.from(passing ? kept + rest : kept, 'latin1');
   }
 
   end(): Buffer {
-    const rest = Buffer.from(this.#held, 'latin1');
-    this.#held = '';
+    const rest = Buffer.from(this.#pending, 'latin1');
+    this.#pending = '';
     return rest;
   }
 }
 
 function isUsageOnly(event: string): boolean {
-  if (event.length > MAX_HELD_BYTES || !HAS_USAGE.test(event)) return false;
+  if (event.length > MAX_PENDING_BYTES || !HAS_USAGE.test(event)) return false;
   const data = event.split(/[\r\n]+/).filter((line) => line.startsWith('data:'));
   try {
     const { usage, choices, error } = fields(JSON.parse(data.map((line) => line.slice(5)).join('\n')));

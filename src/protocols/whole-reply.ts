@@ -1,16 +1,16 @@
 // Replies that come in one piece.
 
 import type { Events } from './events.ts';
-import type { FrameListener } from './wire/framer.ts';
 import { type JsonDocument, JsonReader } from './wire/json-reader.ts';
-import { REPLY_READING } from './wire/reply-shape.ts';
+import type { SequenceListener } from './wire/json-sequence.ts';
+import { REPLY_PLAN } from './wire/reply-shape.ts';
 
 const CLOSING_BRACKET = /[\]}]$/;
 const TAIL_BYTES = 16;
 
 /** Reads a body as one JSON document, without looking for a second. */
 export class WholeBody {
-  readonly #json = new JsonReader(REPLY_READING);
+  readonly #json = new JsonReader(REPLY_PLAN);
   /** Its last character, blanks aside, could not end a document. */
   cutShort = false;
 
@@ -29,47 +29,30 @@ export class WholeBody {
   }
 }
 
-/** Holds a body's first JSON object back: alone it is a whole reply, and with a second it was an event. */
-export class FirstDocument implements FrameListener {
-  held: JsonDocument | null = null;
+/** Keeps a body's first JSON object back: alone it is a whole reply, and with a second it was an event. */
+export class FirstDocument implements SequenceListener {
+  /** Null before the first, and from the second on. */
+  document: JsonDocument | null = null;
   readonly #events: Events;
-  #heldAt = 0;
-  #released = false;
+  #arrivedAt: number | null = null;
 
   constructor(events: Events) {
     this.#events = events;
   }
 
-  get arrivedAt(): number {
-    return this.#events.arrivedAt;
-  }
-
   payload(document: JsonDocument, name: string): void {
-    const { held } = this;
-    if (held === null && !this.#released) {
-      this.held = document;
-      this.#heldAt = this.arrivedAt;
+    if (this.#arrivedAt === null) {
+      this.document = document;
+      this.#arrivedAt = this.#events.arrivedAt;
       return;
     }
-    this.held = null;
-    this.#released = true;
-    if (held !== null) this.#events.payload(held, '', this.#heldAt);
+    const first = this.document;
+    this.document = null;
+    if (first !== null) this.#events.payload(first, '', this.#arrivedAt);
     this.#events.payload(document, name);
-  }
-
-  done(): void {
-    this.#events.done();
-  }
-
-  exception(type: string): void {
-    this.#events.exception(type);
   }
 
   junk(): void {
     this.#events.junk();
-  }
-
-  lost(): void {
-    this.#events.lost();
   }
 }

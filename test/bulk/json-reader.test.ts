@@ -4,7 +4,7 @@ import { EncodedText } from '../../src/core/encoded-text.ts';
 import { ByteCollector } from '../../src/protocols/wire/byte-collector.ts';
 import { JsonReader } from '../../src/protocols/wire/json-reader.ts';
 import { BUILT, ENCODED, HOLLOW, JsonShape, LAZY } from '../../src/protocols/wire/json-shape.ts';
-import { REPLY_READING } from '../../src/protocols/wire/reply-shape.ts';
+import { REPLY_PLAN } from '../../src/protocols/wire/reply-shape.ts';
 import { chunksOf } from '../support/decoding.ts';
 
 const BATCHED = new JsonShape('batched', {}, LAZY);
@@ -101,7 +101,7 @@ test('a reply is the same value whether it is small or large', () => {
   }));
   const property = fc.property(written(reply), sizes, (text, size) => {
     const readWith = (parseAtOnceBytes) =>
-      read(text, size, new JsonReader({ ...REPLY_READING, parseAtOnceBytes }));
+      read(text, size, new JsonReader({ ...REPLY_PLAN, parseAtOnceBytes }));
     expect(readWith(1e9)).toEqual(readWith(0));
   });
   fc.assert(property, { ...RUNS, numRuns: 200 });
@@ -180,12 +180,12 @@ test.each([
   ['nesting', () => '['.repeat(1e6) + ']'.repeat(1e6)],
 ])('usage is found after megabytes of %s, of which a bounded part is kept', (_, huge) => {
   const text = `{"response":{"output":${huge()},"usage":{"details":{"n":7}}},"type":"done"}`;
-  const { value, trimmed } = read(text, 50_001, new JsonReader(REPLY_READING));
+  const { value, trimmed } = read(text, 50_001, new JsonReader(REPLY_PLAN));
 
   expect(trimmed).toBe(true);
   expect(value.type).toBe('done');
   expect(value.response.usage).toEqual({ details: { n: 7 } });
-  expect(JSON.stringify(value).length).toBeLessThan(2 * REPLY_READING.bytes);
+  expect(JSON.stringify(value).length).toBeLessThan(2 * REPLY_PLAN.bytes);
 });
 
 test('a member named __proto__ changes no prototype', () => {
@@ -193,7 +193,7 @@ test('a member named __proto__ changes no prototype', () => {
 });
 
 test('a malformed large document does not spoil the next', () => {
-  const reader = new JsonReader(REPLY_READING);
+  const reader = new JsonReader(REPLY_PLAN);
   expect(read(`{"a" "${'x'.repeat(1e5)}"}`, 9999, reader).value).toBeUndefined();
   expect(read('{"a":1}', 2, reader).value).toEqual({ a: 1 });
 });

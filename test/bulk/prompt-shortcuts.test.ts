@@ -8,7 +8,7 @@ import { TaskLinker } from '../../src/measure/task-linker.ts';
 import { PromptSampler } from '../../src/measure/tokens/prompt-sampler.ts';
 import { extrapolate } from '../../src/measure/tokens/sample.ts';
 import { dialectFor } from '../../src/protocols/dialects/registry.ts';
-import { readRequest } from '../../src/protocols/request-reader.ts';
+import { RequestReader } from '../../src/protocols/request-reader.ts';
 import { chunksOf, countLosses } from '../support/decoding.ts';
 
 const RUNS = { seed: 5, numRuns: 20 };
@@ -138,7 +138,7 @@ const escapeAll = (text) =>
 
 function readPrompt(path, json, size) {
   const read = { print: new ConversationPrint(), sampler: new PromptSampler(), turns: [] };
-  const reader = readRequest({
+  const reader = new RequestReader({
     dialect: dialectFor('POST', path),
     path,
     header: () => undefined,

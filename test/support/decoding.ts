@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import { PromptSampler } from '../../src/measure/tokens/prompt-sampler.ts';
 import { dialectFor } from '../../src/protocols/dialects/registry.ts';
 import { readReply } from '../../src/protocols/reply-reader.ts';
-import { readRequest } from '../../src/protocols/request-reader.ts';
+import { RequestReader } from '../../src/protocols/request-reader.ts';
 
 export const CHAT = '/v1/chat/completions';
 
@@ -132,7 +132,7 @@ export function decodeRequest(body, { path = CHAT, headers = {} } = {}) {
   const losses = countLosses();
   return new Promise((done) => {
     const onFacts = (facts) => done({ ...facts, unmeasured: losses.reasons });
-    const reader = readRequest({
+    const reader = new RequestReader({
       dialect: dialectFor('POST', path),
       path,
       header: (name) => headers[name],

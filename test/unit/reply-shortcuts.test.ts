@@ -1,21 +1,21 @@
 // The bulk of a reply is passed over unread. These hold what comes of it to the full parse.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { REPLY_READING } from '../../src/protocols/wire/reply-shape.ts';
+import { REPLY_PLAN } from '../../src/protocols/wire/reply-shape.ts';
 import { chunksOf, decodeReply, events, namedEvents } from '../support/decoding.ts';
 import { describeWith } from '../support/needs.ts';
 import { loadRecordings } from '../support/recordings.ts';
 
 /** What a reply signals when every document of it is scanned, and when every one is parsed whole. */
 async function readBothWays(chunks, options) {
-  const usual = REPLY_READING.parseAtOnceBytes;
+  const usual = REPLY_PLAN.parseAtOnceBytes;
   try {
-    REPLY_READING.parseAtOnceBytes = 16;
+    REPLY_PLAN.parseAtOnceBytes = 16;
     const scanned = await decodeReply(chunks, options);
-    REPLY_READING.parseAtOnceBytes = Number.POSITIVE_INFINITY;
+    REPLY_PLAN.parseAtOnceBytes = Number.POSITIVE_INFINITY;
     return { scanned, parsed: await decodeReply(chunks, options) };
   } finally {
-    REPLY_READING.parseAtOnceBytes = usual;
+    REPLY_PLAN.parseAtOnceBytes = usual;
   }
 }
 

@@ -1,7 +1,7 @@
 import zlib from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { dialectFor } from '../../src/protocols/dialects/registry.ts';
-import { readRequest } from '../../src/protocols/request-reader.ts';
+import { RequestReader } from '../../src/protocols/request-reader.ts';
 import { CHAT, chunksOf, countLosses, decodeRequest } from '../support/decoding.ts';
 
 const GEMINI = '/v1beta/models/g:streamGenerateContent';
@@ -188,7 +188,13 @@ test.each([
   const losses = countLosses();
   const header = (name) => headers[name];
   const onFacts = (facts) => models.push(facts.model);
-  const reader = readRequest({ dialect: dialectFor('POST', CHAT), path: CHAT, header, losses, onFacts });
+  const reader = new RequestReader({
+    dialect: dialectFor('POST', CHAT),
+    path: CHAT,
+    header,
+    losses,
+    onFacts,
+  });
   reader.push(Buffer.from(start));
   reader.destroy();
   expect(models).toEqual([model]);

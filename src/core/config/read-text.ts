@@ -1,16 +1,10 @@
 import { readFileSync, statSync } from 'node:fs';
 import { decoderFor, NOT_TEXT } from '../encoding.ts';
-import { UserError } from '../errors.ts';
+import { explainCode, UserError } from '../errors.ts';
 import { errorCode, printable } from '../text.ts';
 
 /** A reload parses on the event loop, so a log passed by mistake must not get that far. */
 const MAX_CONFIG_BYTES = 1_000_000;
-
-const CAUSES: Record<string, string> = {
-  ENOENT: 'there is no such file',
-  EISDIR: 'it is a folder',
-  EACCES: 'permission is denied',
-};
 
 /** A config file's text with plain spaces and line ends. */
 export function readText(file: string): string {
@@ -20,7 +14,7 @@ export function readText(file: string): string {
   try {
     bytes = statSync(file).size > MAX_CONFIG_BYTES ? null : readFileSync(file);
   } catch (error) {
-    throw refusal(CAUSES[errorCode(error)] ?? errorCode(error));
+    throw refusal(explainCode(errorCode(error)));
   }
   if (bytes === null) throw refusal(`it is larger than ${MAX_CONFIG_BYTES / 1e6} MB`);
   const text = decoderFor(bytes).decode(bytes);

@@ -13,7 +13,7 @@ export interface Miss {
 const MEASURES_BY_DETAIL = ['queue', 'firstToken', 'maxGap', 'firstContent', 'total'] as const;
 
 /**
- * One request is held against the p95 objective of each measure, or else the loosest,
+ * One request is judged by the p95 objective of each measure, or else the loosest,
  * because half of all healthy requests are over a median.
  */
 export function missedObjectives(record: Explained, budget: Budget): Miss[] {

@@ -89,7 +89,7 @@ export function firstTokenWait(record: Explained, waitMs: number, stall?: Explai
   } else {
     clause = `The provider ${has}sent nothing for ${wait}`;
   }
-  // The upload is not held against the ceiling, so it is not why the ceiling was passed.
+  // The upload does not count towards the ceiling, so it is not why the ceiling was passed.
   return { cause: holderOf(stall ? { ...shares, client: 0 } : shares), clause, waitMs };
 }
 

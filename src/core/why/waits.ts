@@ -1,4 +1,4 @@
-// Who held how much of a wait.
+// Who took how much of a wait.
 import { formatDuration, listed } from '../format.ts';
 import { CAUSES, type Cause } from '../record.ts';
 import { neverConnected } from './endings.ts';
@@ -56,7 +56,7 @@ export function describeShares(shares: WaitShares): string {
   return listed(parts);
 }
 
-/** Nobody else held enough of the wait to be named. */
+/** Nobody else took enough of the wait to be named. */
 export function isAllProvider(shares: WaitShares): boolean {
   const wholeMs = CAUSES.reduce((sum, cause) => sum + shares[cause], 0);
   return CAUSES.every((cause) => cause === 'provider' || shares[cause] <= wholeMs * NOTABLE_SHARE);

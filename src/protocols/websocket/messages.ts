@@ -1,9 +1,9 @@
 import { createInflateRaw, type InflateRaw } from 'node:zlib';
 import type { UnmeasuredReason } from '../../core/sink.ts';
-import { REQUEST_READING } from '../request-shape.ts';
+import { REQUEST_PLAN } from '../request-shape.ts';
 import { type JsonDocument, JsonReader } from '../wire/json-reader.ts';
-import type { JsonReading } from '../wire/json-shape.ts';
-import { REPLY_READING } from '../wire/reply-shape.ts';
+import type { JsonPlan } from '../wire/json-shape.ts';
+import { REPLY_PLAN } from '../wire/reply-shape.ts';
 import { type MessagePiece, withMask } from './frames.ts';
 
 /** What one socket's pieces may take while they wait to be read. The relay is never slowed down for it. */
@@ -50,22 +50,22 @@ type MessageStep = { at: number; bytes: number } & (
 /** The message that one side is in the middle of. */
 class SideReader {
   readonly from: SocketSide;
-  readonly reading: JsonReading;
+  readonly plan: JsonPlan;
   readonly json: JsonReader;
   /** One for all messages, since each may refer back to those before it. */
   inflater: InflateRaw | null = null;
   beganAt: number | null = null;
   messageBytes = 0;
 
-  constructor(from: SocketSide, reading: JsonReading) {
+  constructor(from: SocketSide, plan: JsonPlan) {
     this.from = from;
-    this.reading = reading;
-    this.json = new JsonReader(reading);
+    this.plan = plan;
+    this.json = new JsonReader(plan);
   }
 
   /** The JSON reader keeps no more than its budget. */
   get keptBytes(): number {
-    return Math.min(this.messageBytes, this.reading.bytes);
+    return Math.min(this.messageBytes, this.plan.bytes);
   }
 }
 
@@ -78,8 +78,8 @@ export class MessageReader {
   readonly #allowance: SharedBytes;
   readonly #listener: MessageListener;
   readonly #sides = {
-    client: new SideReader('client', REQUEST_READING),
-    server: new SideReader('server', REPLY_READING),
+    client: new SideReader('client', REQUEST_PLAN),
+    server: new SideReader('server', REPLY_PLAN),
   };
   /** The first is under way. */
   #steps: MessageStep[] = [];

@@ -2,7 +2,7 @@
 import { crc32 } from 'node:zlib';
 import type { FrameListener, Framer } from './framer.ts';
 import { type JsonDocument, JsonReader } from './json-reader.ts';
-import { REPLY_READING } from './reply-shape.ts';
+import { REPLY_PLAN } from './reply-shape.ts';
 
 const PRELUDE_BYTES = 12;
 const CHECKSUM_BYTES = 4;
@@ -15,11 +15,11 @@ const VALUE_BYTES = [0, 0, 1, 2, 4, 8, null, null, 8, 16];
 /** Bedrock's binary frames. A payload goes to the JSON reader as it arrives. */
 export class AwsEventStreamFramer implements Framer {
   readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_READING);
+  readonly #json = new JsonReader(REPLY_PLAN);
   #part: 'prelude' | 'headers' | 'payload' | 'checksum' | 'lost' = 'prelude';
   #missing = PRELUDE_BYTES;
   /** The prelude or the headers so far, a character for each byte. */
-  #held = '';
+  #pending = '';
   #payloadBytes = 0;
 
   constructor(listener: FrameListener) {
@@ -35,7 +35,7 @@ export class AwsEventStreamFramer implements Framer {
     while (this.#part !== 'lost') {
       const end = Math.min(at + this.#missing, chunk.length);
       if (this.#part === 'payload') this.#json.push(chunk, at, end);
-      else if (this.#part !== 'checksum') this.#held += chunk.toString('latin1', at, end);
+      else if (this.#part !== 'checksum') this.#pending += chunk.toString('latin1', at, end);
       this.#missing -= end - at;
       at = end;
       if (this.#missing > 0) return;
@@ -44,7 +44,7 @@ export class AwsEventStreamFramer implements Framer {
   }
 
   get midEvent(): boolean {
-    return this.#part !== 'prelude' || this.#held !== '';
+    return this.#part !== 'prelude' || this.#pending !== '';
   }
 
   end(): void {}
@@ -64,7 +64,7 @@ export class AwsEventStreamFramer implements Framer {
 
   #nextPart(): void {
     if (this.#part === 'prelude') {
-      this.#readPrelude(Buffer.from(this.#held, 'latin1'));
+      this.#readPrelude(Buffer.from(this.#pending, 'latin1'));
     } else if (this.#part === 'headers') {
       this.#part = 'payload';
       this.#missing = this.#payloadBytes;
@@ -72,10 +72,10 @@ export class AwsEventStreamFramer implements Framer {
       this.#part = 'checksum';
       this.#missing = CHECKSUM_BYTES;
     } else {
-      const headers = readHeaders(this.#held);
+      const headers = readHeaders(this.#pending);
       this.#part = 'prelude';
       this.#missing = PRELUDE_BYTES;
-      this.#held = '';
+      this.#pending = '';
       this.#dispatch(headers, this.#json.take());
     }
   }
@@ -86,7 +86,7 @@ export class AwsEventStreamFramer implements Framer {
     const intact = crc32(prelude.subarray(0, 8)) === prelude.readUInt32BE(8);
     this.#part = intact && headerBytes <= MAX_HEADER_BYTES && this.#payloadBytes >= 0 ? 'headers' : 'lost';
     this.#missing = headerBytes;
-    this.#held = '';
+    this.#pending = '';
     if (this.#part === 'lost') this.#listener.lost();
   }
 

@@ -34,7 +34,7 @@ export class ByteCollector {
     }
   }
 
-  /** What was kept, without much room to spare, since it may be held for a while. */
+  /** What was kept, without much room to spare, since it may be kept for a while. */
   take(): Buffer {
     const kept = this.bytes.subarray(0, this.kept);
     return this.bytes.length - this.kept > 4 * BLOCK_BYTES ? Buffer.from(kept) : kept;

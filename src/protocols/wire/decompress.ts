@@ -16,49 +16,28 @@ const MAX_RATIO = 100;
 const ZLIB_OPTIONS = { finishFlush: zlib.constants.Z_SYNC_FLUSH };
 const BROTLI_OPTIONS = { finishFlush: zlib.constants.BROTLI_OPERATION_FLUSH };
 
-/** A body that begins with a large chunk is decoded in larger pieces, since each is a trip to another thread. */
-const LARGE_CHUNK_BYTES = 4096;
-const LARGE_OUTPUT_BYTES = 64 * 1024;
-
 interface Encoding {
-  create(options: { chunkSize: number }, firstByte: number): Transform;
+  create(firstByte: number): Transform;
   /** The most of its output that a decoder remembers. */
   windowBytes: number;
 }
 
 /** Node has zstd from 22.15. */
-const { createZstdDecompress } = zlib as {
-  createZstdDecompress?: (options: { chunkSize: number }) => Transform;
-};
+const { createZstdDecompress } = zlib as { createZstdDecompress?: () => Transform };
 
-const GZIP: Encoding = {
-  create: (options) => zlib.createGunzip({ ...ZLIB_OPTIONS, ...options }),
-  windowBytes: 32 * 1024,
-};
+/** Some servers leave out the zlib header, whose low four bits are always 8. */
+function createInflater(firstByte: number): Transform {
+  return (firstByte & 0x0f) === 8 ? zlib.createInflate(ZLIB_OPTIONS) : zlib.createInflateRaw(ZLIB_OPTIONS);
+}
+
+const GZIP: Encoding = { create: () => zlib.createGunzip(ZLIB_OPTIONS), windowBytes: 2 ** 15 };
 
 const ENCODINGS = new Map<string, Encoding | undefined>([
   ['gzip', GZIP],
   ['x-gzip', GZIP],
-  [
-    'deflate',
-    {
-      ...GZIP,
-      // Some servers leave out the zlib header, whose low four bits are always 8.
-      create: (options, first) =>
-        ((first & 0x0f) === 8 ? zlib.createInflate : zlib.createInflateRaw)({ ...ZLIB_OPTIONS, ...options }),
-    },
-  ],
-  [
-    'br',
-    {
-      create: (options) => zlib.createBrotliDecompress({ ...BROTLI_OPTIONS, ...options }),
-      windowBytes: 2 ** 24,
-    },
-  ],
-  [
-    'zstd',
-    createZstdDecompress && { create: (options) => createZstdDecompress(options), windowBytes: 2 ** 27 },
-  ],
+  ['deflate', { create: createInflater, windowBytes: 2 ** 15 }],
+  ['br', { create: () => zlib.createBrotliDecompress(BROTLI_OPTIONS), windowBytes: 2 ** 24 }],
+  ['zstd', createZstdDecompress && { create: () => createZstdDecompress(), windowBytes: 2 ** 27 }],
 ]);
 
 export interface DecodedListener {
@@ -109,7 +88,6 @@ class ZlibDecompressor implements Decompressor {
   #backlogBytes = 0;
   #allowedBytes = FREE_OUTPUT_BYTES;
   #outputBytes = 0;
-  #pieceBytes = 0;
   #stopped = false;
   #done: (() => void) | null = null;
 
@@ -121,7 +99,7 @@ class ZlibDecompressor implements Decompressor {
   get keptBytes(): number {
     if (this.#stopped) return 0;
     const windowBytes = Math.min(this.#outputBytes, this.#encoding.windowBytes);
-    return this.#backlogBytes + windowBytes + this.#pieceBytes;
+    return this.#backlogBytes + windowBytes + (this.#decoder ? zlib.constants.Z_DEFAULT_CHUNK : 0);
   }
 
   get unreadSince(): number | null {
@@ -172,10 +150,8 @@ class ZlibDecompressor implements Decompressor {
   }
 
   #createDecoder(first: Buffer): Transform {
-    this.#pieceBytes =
-      first.length >= LARGE_CHUNK_BYTES ? LARGE_OUTPUT_BYTES : zlib.constants.Z_DEFAULT_CHUNK;
     return this.#encoding
-      .create({ chunkSize: this.#pieceBytes }, first.readUInt8(0))
+      .create(first.readUInt8(0))
       .on('data', (chunk: Buffer) => this.#onOutput(chunk))
       .on('error', () => this.#fail('encoding'));
   }

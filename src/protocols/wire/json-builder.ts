@@ -1,5 +1,5 @@
 import type { EncodedText } from '../../core/encoded-text.ts';
-import { BUILT, HOLLOW, type JsonReading, JsonShape } from './json-shape.ts';
+import { BUILT, HOLLOW, type JsonPlan, JsonShape } from './json-shape.ts';
 
 const MAX_DEPTH = 64;
 /** Listing the members of a larger object would pause the event loop. */
@@ -36,23 +36,23 @@ export class JsonBuilder {
   inList = false;
   /** The shape of the value that comes next. */
   shape: JsonShape;
-  readonly #reading: JsonReading;
+  readonly #plan: JsonPlan;
   #open: OpenContainer | null = null;
   #name = '';
   #values = 0;
   #bytes = 0;
   /** The last chunk that an `EncodedText` points into, and so keeps alive. */
   #pinned: Buffer | null = null;
-  /** The open list whose items can be taken, and what was held before its first item and after its last whole one. */
+  /** The open list whose items can be taken, and what was kept before its first item and after its last whole one. */
   #batched: OpenContainer | null = null;
   readonly #beforeBatch = { values: 0, bytes: 0 };
   readonly #afterBatch = { values: 0, bytes: 0, items: 0 };
   #batchedList: unknown[] | null = null;
   readonly #batchedPath: string[] = [];
 
-  constructor(reading: JsonReading) {
-    this.#reading = reading;
-    this.shape = reading.shape;
+  constructor(plan: JsonPlan) {
+    this.#plan = plan;
+    this.shape = plan.shape;
   }
 
   get keptBytes(): number {
@@ -61,7 +61,7 @@ export class JsonBuilder {
 
   /** How many bytes of the next string may be kept. */
   get room(): number {
-    return Math.max(this.#reading.bytes - this.#bytes, FEW_BYTES);
+    return Math.max(this.#plan.bytes - this.#bytes, FEW_BYTES);
   }
 
   /** Whether the next value will be kept. If not, its absence is noted. */
@@ -72,7 +72,7 @@ export class JsonBuilder {
       parent.list?.push(null);
       return false;
     }
-    const left = this.#reading.values - this.#values;
+    const left = this.#plan.values - this.#values;
     const spare = parent.size < FEW_MEMBERS && (this.depth === 1 || left > -RESERVE_VALUES);
     const fits = this.depth <= MAX_DEPTH && (parent.size < MAX_OBJECT_MEMBERS || this.inList);
     if (fits && (left > 0 || spare)) return true;
@@ -97,7 +97,7 @@ export class JsonBuilder {
   }
 
   addEncoded(text: EncodedText): void {
-    if (this.#bytes > this.#reading.bytes) {
+    if (this.#bytes > this.#plan.bytes) {
       this.trimmed = true;
       this.add('');
       return;

@@ -1,7 +1,7 @@
 import { EncodedText } from '../../core/encoded-text.ts';
 import { JsonBuilder } from './json-builder.ts';
 import { JsonScanner } from './json-scanner.ts';
-import { hollowed, type JsonReading } from './json-shape.ts';
+import { hollowed, type JsonPlan } from './json-shape.ts';
 
 const CONTAINER_START = /^\s*[[{]/;
 const NO_BYTES: Buffer = Buffer.alloc(0);
@@ -15,14 +15,14 @@ export interface JsonDocument {
 
 /** Reads JSON documents of any size from their bytes, one after another. Never throws. */
 export class JsonReader {
-  readonly #reading: JsonReading;
+  readonly #plan: JsonPlan;
   /** The document while it is small. */
   #small = NO_BYTES;
   /** The scanner is null once the document has proved malformed. */
   #large: { builder: JsonBuilder; scanner: JsonScanner | null } | null = null;
 
-  constructor(reading: JsonReading) {
-    this.#reading = reading;
+  constructor(plan: JsonPlan) {
+    this.#plan = plan;
   }
 
   /** The document so far while it is small, else null. */
@@ -43,7 +43,7 @@ export class JsonReader {
 
   push(bytes: Buffer, start = 0, end = bytes.length): void {
     if (start >= end) return;
-    if (this.#large || this.#small.length + end - start > this.#reading.parseAtOnceBytes)
+    if (this.#large || this.#small.length + end - start > this.#plan.parseAtOnceBytes)
       this.#scan(bytes, start, end);
     else this.#small = Buffer.concat([this.#small, bytes.subarray(start, end)]);
   }
@@ -53,7 +53,7 @@ export class JsonReader {
     const { text } = this;
     if (text === null) return this.#takeScanned(true);
     this.discard();
-    return { value: hollowed(parsed(text), this.#reading.shape), trimmed: false };
+    return { value: hollowed(parsed(text), this.#plan.shape), trimmed: false };
   }
 
   /** Like `take`, for a document that was cut short: the members that came whole. */
@@ -94,7 +94,7 @@ export class JsonReader {
 
   #scan(bytes: Buffer, start: number, end: number): void {
     if (!this.#large) {
-      const builder = new JsonBuilder(this.#reading);
+      const builder = new JsonBuilder(this.#plan);
       this.#large = { builder, scanner: new JsonScanner(builder) };
       this.#scan(this.#small, 0, this.#small.length);
       this.#small = NO_BYTES;
@@ -102,7 +102,7 @@ export class JsonReader {
     try {
       if (start < end) this.#large.scanner?.push(bytes, start, end);
     } catch {
-      this.#large = { builder: new JsonBuilder(this.#reading), scanner: null };
+      this.#large = { builder: new JsonBuilder(this.#plan), scanner: null };
     }
   }
 }

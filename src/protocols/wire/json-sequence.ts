@@ -1,22 +1,23 @@
 import type { FrameListener, Framer } from './framer.ts';
 import { JsonNesting } from './json-nesting.ts';
 import { JsonReader } from './json-reader.ts';
-import { REPLY_READING } from './reply-shape.ts';
+import { REPLY_PLAN } from './reply-shape.ts';
 
 const OPEN_BRACE = 0x7b;
-/** Spaces, and the bytes of a byte order mark. */
-const IGNORED = /[\s\xef\xbb\xbf]/;
+
+/** A sequence has no end marker or error of its own, and always finds its next object. */
+export type SequenceListener = Pick<FrameListener, 'payload' | 'junk'>;
 
 /** JSON objects one after another: the elements of an array that is sent gradually, or with no array round them. */
 export class JsonSequenceFramer implements Framer {
-  readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_READING);
+  readonly #listener: SequenceListener;
+  readonly #json = new JsonReader(REPLY_PLAN);
   readonly #element = new JsonNesting();
   #inArray = false;
   /** The last thing seen between elements, or `}` after one. */
   #last = '';
 
-  constructor(listener: FrameListener) {
+  constructor(listener: SequenceListener) {
     this.#listener = listener;
   }
 
@@ -54,7 +55,7 @@ export class JsonSequenceFramer implements Framer {
   }
 
   #readSeparator(character: string): void {
-    if (IGNORED.test(character)) return;
+    if (character.trim() === '') return;
     const separator = '[,]'.includes(character);
     if (!separator && this.#last !== 'junk') this.#listener.junk();
     this.#inArray ||= character === '[';

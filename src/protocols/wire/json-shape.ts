@@ -48,11 +48,11 @@ export function hollowed(value: unknown, shape: JsonShape): unknown {
 }
 
 /** How one kind of document is read. What passes a budget is still scanned, so later members are found. */
-export interface JsonReading {
+export interface JsonPlan {
   shape: JsonShape;
-  /** Values that may be held at once. */
+  /** Values that may be kept at once. */
   values: number;
-  /** Bytes of text that may be held at once. */
+  /** Bytes of text that may be kept at once. */
   bytes: number;
   /** Up to this size a document goes to `JSON.parse`, and gives the same value. 0 where texts stay encoded. */
   parseAtOnceBytes: number;

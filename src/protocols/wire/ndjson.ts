@@ -1,13 +1,13 @@
 import type { FrameListener, Framer } from './framer.ts';
 import { JsonReader } from './json-reader.ts';
-import { REPLY_READING } from './reply-shape.ts';
+import { REPLY_PLAN } from './reply-shape.ts';
 
 const LF = 0x0a;
 
 /** One JSON document on each line. */
 export class NdjsonFramer implements Framer {
   readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_READING);
+  readonly #json = new JsonReader(REPLY_PLAN);
   #endedMidLine = false;
 
   constructor(listener: FrameListener) {

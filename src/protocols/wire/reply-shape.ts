@@ -1,6 +1,6 @@
 // The parts of replies that can be huge and tell us nothing, so that they do not use up the budget of those that do.
 // They come hollow in every event, however small: a dialect that needs one must take it off this list.
-import { BUILT, HOLLOW, type JsonReading, JsonShape } from './json-shape.ts';
+import { BUILT, HOLLOW, type JsonPlan, JsonShape } from './json-shape.ts';
 
 const having = (members: Record<string, JsonShape>): JsonShape => new JsonShape('built', members, BUILT);
 
@@ -29,7 +29,7 @@ const MESSAGE = having({
   images: having({ image_url: having({ url: HOLLOW }) }),
 });
 
-export const REPLY_READING: JsonReading = {
+export const REPLY_PLAN: JsonPlan = {
   shape: having({
     ...RESPONSE,
     ...GEMINI,

@@ -1,7 +1,7 @@
 import type { FrameListener, Framer } from './framer.ts';
 import { JsonNesting } from './json-nesting.ts';
 import { JsonReader } from './json-reader.ts';
-import { REPLY_READING } from './reply-shape.ts';
+import { REPLY_PLAN } from './reply-shape.ts';
 
 /** Of a line that is not data, only this much is kept. */
 const MAX_FIELD_LENGTH = 128;
@@ -10,13 +10,12 @@ const IGNORED_LINE = /^(?::|(?:id|retry|event|data)(?::|$))/;
 const ERROR_FIELD = 'error:';
 const LF = 0x0a;
 const CR = 0x0d;
-const BYTE_ORDER_MARK = '\xef\xbb\xbf';
 const DONE = /^\s*\[DONE\]\s*$/;
 
-/** Server-sent events. Data goes to the JSON reader as it arrives, so no event is ever held whole. */
+/** Server-sent events. Data goes to the JSON reader as it arrives, so no event is ever kept whole. */
 export class SseFramer implements Framer {
   readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_READING);
+  readonly #json = new JsonReader(REPLY_PLAN);
   /** The start of the current line, a character for each byte, until it proves to be data. */
   #field = '';
   #inData = false;
@@ -29,14 +28,14 @@ export class SseFramer implements Framer {
   #bare: JsonNesting | null = null;
   #name = '';
   #usesCrlf = false;
-  #endedInCr: 'no' | 'lineEnded' | 'lineHeld' = 'no';
+  #endedInCr: 'no' | 'lineEnded' | 'awaitsLf' = 'no';
 
   constructor(listener: FrameListener) {
     this.#listener = listener;
   }
 
   get midEvent(): boolean {
-    return this.#dataLines > 0 || this.#field !== '' || this.#name !== '' || this.#endedInCr === 'lineHeld';
+    return this.#dataLines > 0 || this.#field !== '' || this.#name !== '' || this.#endedInCr === 'awaitsLf';
   }
 
   get keptBytes(): number {
@@ -57,7 +56,7 @@ export class SseFramer implements Framer {
         at++;
       } else if (end === cr && at === chunk.length) {
         // Where lines end in CRLF, the event is not whole until the LF is here.
-        this.#endedInCr = this.#usesCrlf ? 'lineHeld' : 'lineEnded';
+        this.#endedInCr = this.#usesCrlf ? 'awaitsLf' : 'lineEnded';
         if (this.#usesCrlf) return;
       }
       this.#endLine();
@@ -69,7 +68,7 @@ export class SseFramer implements Framer {
 
   /** An unfinished event is dropped, as clients drop it. */
   end(): void {
-    if (this.#endedInCr === 'lineHeld') this.#endLine();
+    if (this.#endedInCr === 'awaitsLf') this.#endLine();
     const lacksOnlyLineEnd =
       this.#inData && (this.#eventPerLine || this.#name === 'error') && this.#holdsEvent();
     if (lacksOnlyLineEnd || this.#bare?.open === false) this.#dispatch();
@@ -83,7 +82,7 @@ export class SseFramer implements Framer {
   }
 
   #resumeAfterCr(chunk: Buffer): number {
-    if (this.#endedInCr === 'lineHeld') this.#endLine();
+    if (this.#endedInCr === 'awaitsLf') this.#endLine();
     this.#endedInCr = 'no';
     if (chunk[0] !== LF) return 0;
     this.#usesCrlf = true;
@@ -97,8 +96,7 @@ export class SseFramer implements Framer {
 
   #extendField(chunk: Buffer, start: number, end: number): void {
     const seen = Math.min(end, start + MAX_FIELD_LENGTH);
-    let line = this.#field + chunk.toString('latin1', start, seen);
-    if (line.startsWith(BYTE_ORDER_MARK)) line = line.slice(BYTE_ORDER_MARK.length);
+    const line = this.#field + chunk.toString('latin1', start, seen);
     if (this.#dataLines === 0 && line[0] === '{') this.#bare = new JsonNesting();
     // Spaces that were sent to keep the connection open run into the next line.
     const indent = line.search(/[^ ]/);

@@ -71,7 +71,7 @@ async function firstText(path: string): Promise<string> {
   try {
     for await (const text of textOf(path)) if (text !== '') return text;
   } catch {
-    // The reading proper will meet the same fault and report it.
+    // `readLog` will meet the same fault and report it.
   }
   return '';
 }

@@ -10,7 +10,7 @@ import { forEachLine } from './reader.ts';
 import { type Sieve, sieveOf } from './sieve.ts';
 
 const BLOCK_BYTES = 1024 * 1024;
-const MAX_LINES_HELD = 50_000;
+const MAX_LINES_KEPT = 50_000;
 const NEWLINE = 10;
 
 export async function readBack(
@@ -73,9 +73,9 @@ async function* passesFromEnd(path: string, sieve: Sieve): AsyncGenerator<string
     await forEachLine(path, (text) => {
       // A copy, since a slice would keep alive all that was read with it.
       if (count < end && text !== '' && sieve(text))
-        ring[count++ % MAX_LINES_HELD] = Buffer.from(text.trim()).toString();
+        ring[count++ % MAX_LINES_KEPT] = Buffer.from(text.trim()).toString();
     });
     end = count - ring.length;
-    yield ring.splice(count % MAX_LINES_HELD).concat(ring);
+    yield ring.splice(count % MAX_LINES_KEPT).concat(ring);
   }
 }

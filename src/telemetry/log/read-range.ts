@@ -2,7 +2,7 @@ import type { TimeRange } from './filter.ts';
 import type { LoggedLine } from './logged-line.ts';
 import type { LogFaults, LogSource } from './source.ts';
 
-/** Most tasks that are under way at the end of a range are over this much later, which saves a second reading. */
+/** Most tasks that are under way at the end of a range are over this much later, which saves a second pass. */
 const LOOK_AHEAD_MS = 2 * 60_000;
 
 /**

@@ -8,7 +8,7 @@ import { LineParser } from './parse-line.ts';
 import { sieveOf } from './sieve.ts';
 import type { LogFaults } from './source.ts';
 
-/** A record is a few KB at most. A longer line than this is skipped without being held. */
+/** A record is a few KB at most. A longer line than this is skipped without being kept. */
 const MAX_LINE_LENGTH = 1024 * 1024;
 const MAX_PLACES_NAMED = 3;
 

@@ -60,7 +60,7 @@ export class LogWriter implements Sink {
       const everyMs = Math.min(Math.max(this.#fileLifeMs, TIDY_EVERY_MS.least), TIDY_EVERY_MS.most);
       this.#cancelTidy = this.#options.clock.after(everyMs, () => void this.start());
     }
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       const file = this.#file;
       // What is wrong with the folder is reported when it costs a line.
       if ((await this.#fileFor(0).catch(() => file)) === file) await this.#tidy();
@@ -86,16 +86,16 @@ export class LogWriter implements Sink {
     this.#cancelFlush?.();
     this.#cancelTidy?.();
     this.#keepsFileOpen = false;
-    return this.#inTurn(() => this.#flush({ mayWait: false }));
+    return this.#enqueue(() => this.#flush({ mayWait: false }));
   }
 
-  #inTurn(job: () => Promise<void>): Promise<void> {
+  #enqueue(job: () => Promise<void>): Promise<void> {
     this.#work = this.#work.then(job);
     return this.#work;
   }
 
   #flushSoon(): void {
-    const flush = (): Promise<void> => this.#inTurn(() => this.#flush({ mayWait: true }));
+    const flush = (): Promise<void> => this.#enqueue(() => this.#flush({ mayWait: true }));
     this.#cancelFlush ??= this.#options.clock.after(FLUSH_MS, () => void flush());
   }
 

@@ -1,5 +1,6 @@
 // Delivers one message at a time to one URL, by the same way out as upstream calls. The URL is a secret: no cause quotes it.
 import type { Clock } from '../../core/clock.ts';
+import { isServerTrouble } from '../../core/status.ts';
 import { Attempt, type ReplyHead } from '../../proxy/upstream/attempt.ts';
 import { ConnectionPool } from '../../proxy/upstream/connections.ts';
 import { basicCredentials, outboundProxyFor } from '../../proxy/upstream/outbound-proxy.ts';
@@ -83,7 +84,6 @@ export class Webhook {
 /** A redirect is a failure too: following it would give the message to a host that nobody named. */
 function failureOf({ status, header }: ReplyHead): PostFailure | null {
   if (status < 300) return null;
-  const mayPass = status === 408 || status === 429 || status >= 500;
   const askedMs = Math.min(Number(header('retry-after')) * 1000 || 0, MAX_RETRY_AFTER_MS);
-  return { cause: `the receiver answered ${status}`, retryAfterMs: mayPass ? askedMs : null };
+  return { cause: `the receiver answered ${status}`, retryAfterMs: isServerTrouble(status) ? askedMs : null };
 }
