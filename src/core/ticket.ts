@@ -21,10 +21,10 @@ export function ticketFacts(record: Explained): [label: string, value: string][]
     ['Provider request id', record.providerRequestId],
     ['Response id', record.responseId],
     ['Received (UTC)', record.at],
-    ['Model', listed(model, answeredAs)],
-    ['Call', listed(`${record.method ?? ''} ${record.path ?? ''}`.trim(), record.stream && 'streamed')],
-    ['Upstream', listed(record.upstream, record.replica && `replica ${record.replica}`)],
-    ['Result', listed(status != null && `status ${status}`, ending, record.finishReason)],
+    ['Model', joined(model, answeredAs)],
+    ['Call', joined(`${record.method ?? ''} ${record.path ?? ''}`.trim(), record.stream && 'streamed')],
+    ['Upstream', joined(record.upstream, record.replica && `replica ${record.replica}`)],
+    ['Result', joined(status != null && `status ${status}`, ending, record.finishReason)],
     ['Times', timesOf(record)],
     ["Provider's own time", providerMs == null ? null : formatDuration(providerMs)],
     ['Service tier', record.serviceTier],
@@ -42,7 +42,7 @@ export function ticketFacts(record: Explained): [label: string, value: string][]
 }
 
 function timesOf(record: Explained): string {
-  return listed(
+  return joined(
     timed('queued', record.queueMs || null),
     timed('connecting', record.connectMs),
     timed(record.transport === 'websocket' ? 'first event at' : 'headers at', record.headersMs),
@@ -54,7 +54,7 @@ function timesOf(record: Explained): string {
 }
 
 function tokensOf({ inputTokens, cachedTokens, outputTokens, tokenSource }: Explained): string {
-  const counts = listed(
+  const counts = joined(
     inputTokens != null && `${inputTokens} in${cachedTokens ? ` (${cachedTokens} cached)` : ''}`,
     outputTokens != null && `${outputTokens} out`,
   );
@@ -63,7 +63,7 @@ function tokensOf({ inputTokens, cachedTokens, outputTokens, tokenSource }: Expl
 
 function attemptText(attempt: ExplainedAttempt): string {
   const { replica, providerRequestId, outcome, error, stalls } = attempt;
-  return listed(
+  return joined(
     replica,
     providerRequestId && `provider request id ${providerRequestId}`,
     timed('began at', attempt.startMs),
@@ -79,6 +79,6 @@ function timed(label: string, ms: number | null | undefined): string | null {
   return ms == null ? null : `${label} ${formatDuration(ms)}`;
 }
 
-function listed(...parts: (string | false | null | undefined)[]): string {
+function joined(...parts: (string | false | null | undefined)[]): string {
   return parts.filter(Boolean).join(', ');
 }

@@ -2,14 +2,16 @@ import type { RequestFacts, Turn } from '../core/conversation.ts';
 import { guarded } from '../core/guard.ts';
 import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
-import { type BodyParser, FormBody, JsonBody } from './body-parsers.ts';
 import type { Dialect } from './dialects/dialect.ts';
 import { willReason } from './dialects/reasoning.ts';
 import { isUnhurried, offersTools } from './dialects/slow-work.ts';
 import type { Fields } from './dialects/values.ts';
+import { JsonBody } from './json-body.ts';
 import { isRepeatable } from './side-effects.ts';
 import { type DecodedListener, type Decompressor, decompressorFor } from './wire/decompress.ts';
-import { boundaryOf } from './wire/multipart.ts';
+import { boundaryOf, MultipartReader } from './wire/multipart.ts';
+
+const FORM_FIELDS = ['model', 'stream'];
 
 export interface RequestOptions {
   dialect: Dialect;
@@ -31,7 +33,7 @@ export class RequestReader {
   readonly #options: RequestOptions;
   readonly #decompressor: Decompressor | null;
   /** Dropped with the facts, so that an open stream does not hold its prompt. */
-  #body: BodyParser | null;
+  #body: JsonBody | MultipartReader | null;
   #decoded = true;
   #batchOfferedTools = false;
 
@@ -49,19 +51,23 @@ export class RequestReader {
       decoded: onDecoded,
     };
     this.#options = options;
-    this.#body = boundary === null ? new JsonBody(losses, onTurns && onBatch) : new FormBody(boundary);
+    this.#body =
+      boundary === null
+        ? new JsonBody(losses, onTurns && onBatch)
+        : new MultipartReader(boundary, FORM_FIELDS);
     this.#decompressor = decompressorFor(header('content-encoding'), listener);
     if (!this.#decompressor) losses.unmeasured('encoding');
   }
 
   /** Roughly the memory that it takes. */
   get keptBytes(): number {
-    return (this.#body?.keptBytes ?? 0) + (this.#decompressor?.keptBytes ?? 0);
+    return (this.#body instanceof JsonBody ? this.#body.keptBytes : 0) + (this.#decompressor?.keptBytes ?? 0);
   }
 
   /** Lets go of the conversation, or if that is gone already, of the decompressor. */
   shed(): void {
-    if (!this.skimming && this.#body?.skim()) {
+    if (!this.skimming && this.#body instanceof JsonBody) {
+      this.#body.skim();
       this.skimming = true;
       this.#options.losses.unmeasured('overload');
     } else if (this.#decoded && this.#decompressor?.compressed) {

@@ -1,4 +1,5 @@
 // Values that are each fine alone, but cannot all be meant.
+import { isWildcard } from '../hosts.ts';
 import { type Address, DEFAULT_SETTINGS, MEASURES, PERCENTILES } from '../settings.ts';
 import { valuesOf } from './fields.ts';
 import { formatPath, type Path, type Problem } from './problem.ts';
@@ -67,7 +68,7 @@ export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Genera
 
 /** Whether two servers could not both listen. */
 export function overlap(a: Address, b: Address): boolean {
-  const wildcard = [a, b].some(({ host }) => host === '0.0.0.0' || host === '::');
+  const wildcard = [a, b].some(({ host }) => isWildcard(host));
   return a.port !== 0 && a.port === b.port && (wildcard || a.host === b.host);
 }
 

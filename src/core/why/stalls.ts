@@ -9,7 +9,7 @@ import {
   isOpen,
   tokensBy,
 } from './explained.ts';
-import { describeShares, firstWait, gapWait, holderOf, isAllProvider, wholeWait } from './waits.ts';
+import { describeShares, firstWait, gapWait, isAllProvider, mainCause, wholeWait } from './waits.ts';
 
 /** A wait in words. `clause` has no full stop, so that the limit which it passed can follow. */
 export interface ExplainedWait {
@@ -90,7 +90,7 @@ export function firstTokenWait(record: Explained, waitMs: number, stall?: Explai
     clause = `The provider ${has}sent nothing for ${wait}`;
   }
   // The upload does not count towards the ceiling, so it is not why the ceiling was passed.
-  return { cause: holderOf(stall ? { ...shares, client: 0 } : shares), clause, waitMs };
+  return { cause: mainCause(stall ? { ...shares, client: 0 } : shares), clause, waitMs };
 }
 
 /** A piece of sound counts as one token while it streams, which is no figure to quote. */
@@ -125,7 +125,7 @@ export function silence(record: Explained, stall?: ExplainedStall): ExplainedWai
   const neverEnded = present || (beganMs != null && beganMs === record.lastTokenMs);
   const provenMs = neverEnded ? waitMs : silentUntilMs(stall) - (beganMs ?? 0);
   const shares = gapWait(record, waitMs, Math.max(0, provenMs));
-  const cause = holderOf(shares);
+  const cause = mainCause(shares);
   const wait = formatDuration(waitMs);
   const tokens = beganMs == null || isVoice(record) ? null : tokensBy(record, beganMs);
   let clause: string;
@@ -179,7 +179,7 @@ function perSecond(tokens: number, ms: number): string {
 export function totalWait(record: Explained, waitMs: number): ExplainedWait {
   const shares = wholeWait(record, waitMs);
   const took = `${isOpen(record) ? 'has taken' : 'took'} ${formatDuration(waitMs)}`;
-  const cause = holderOf(shares);
+  const cause = mainCause(shares);
   if (!isAllProvider(shares)) {
     return { cause, clause: `The request ${took}, with ${describeShares(shares)}`, waitMs };
   }

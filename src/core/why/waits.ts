@@ -43,7 +43,7 @@ export function gapWait(record: Explained, gapMs: number, provenMs: number): Wai
   return share(gapMs, { queue: 0, connect: 0, client: 0, proxy });
 }
 
-export function holderOf(shares: WaitShares): Cause {
+export function mainCause(shares: WaitShares): Cause {
   return CAUSES.reduce((most, cause) => (shares[cause] > shares[most] ? cause : most));
 }
 
@@ -91,7 +91,7 @@ function share(waitMs: number, claims: Omit<WaitShares, 'provider'>): WaitShares
     restMs -= shares[cause];
   }
   // A pause too long for what is left fell within the longest of those waits. It explains one that it mostly filled.
-  const stretched = holderOf(shares);
+  const stretched = mainCause(shares);
   const wasStretched = claims.proxy > restMs + NOISE_MS && claims.proxy > shares[stretched] / 2;
   const within = wasStretched ? stretched : 'provider';
   shares.provider = restMs;

@@ -1,8 +1,7 @@
 // https://smithy.io/2.0/aws/amazon-eventstream.html
 import { crc32 } from 'node:zlib';
-import type { FrameListener, Framer } from './framer.ts';
-import { type JsonDocument, JsonReader } from './json-reader.ts';
-import { REPLY_PLAN } from './reply-shape.ts';
+import { type FrameListener, Framer } from './framer.ts';
+import type { JsonDocument } from './json-reader.ts';
 
 const PRELUDE_BYTES = 12;
 const CHECKSUM_BYTES = 4;
@@ -13,28 +12,18 @@ const STRING_TYPE = 7;
 const VALUE_BYTES = [0, 0, 1, 2, 4, 8, null, null, 8, 16];
 
 /** Bedrock's binary frames. A payload goes to the JSON reader as it arrives. */
-export class AwsEventStreamFramer implements Framer {
-  readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_PLAN);
+export class AwsEventStreamFramer extends Framer<FrameListener> {
   #part: 'prelude' | 'headers' | 'payload' | 'checksum' | 'lost' = 'prelude';
   #missing = PRELUDE_BYTES;
   /** The prelude or the headers so far, a character for each byte. */
   #pending = '';
   #payloadBytes = 0;
 
-  constructor(listener: FrameListener) {
-    this.#listener = listener;
-  }
-
-  get keptBytes(): number {
-    return this.#json.keptBytes;
-  }
-
   push(chunk: Buffer): void {
     let at = 0;
     while (this.#part !== 'lost') {
       const end = Math.min(at + this.#missing, chunk.length);
-      if (this.#part === 'payload') this.#json.push(chunk, at, end);
+      if (this.#part === 'payload') this.json.push(chunk, at, end);
       else if (this.#part !== 'checksum') this.#pending += chunk.toString('latin1', at, end);
       this.#missing -= end - at;
       at = end;
@@ -76,7 +65,7 @@ export class AwsEventStreamFramer implements Framer {
       this.#part = 'prelude';
       this.#missing = PRELUDE_BYTES;
       this.#pending = '';
-      this.#dispatch(headers, this.#json.take());
+      this.#dispatch(headers, this.json.take());
     }
   }
 
@@ -87,16 +76,16 @@ export class AwsEventStreamFramer implements Framer {
     this.#part = intact && headerBytes <= MAX_HEADER_BYTES && this.#payloadBytes >= 0 ? 'headers' : 'lost';
     this.#missing = headerBytes;
     this.#pending = '';
-    if (this.#part === 'lost') this.#listener.lost();
+    if (this.#part === 'lost') this.listener.lost();
   }
 
   #dispatch(headers: Map<string, string>, document: JsonDocument): void {
     const messageType = headers.get(':message-type');
     const name = headers.get(':event-type') ?? '';
     if (messageType === 'exception' || messageType === 'error') {
-      this.#listener.exception(headers.get(':exception-type') ?? headers.get(':error-code') ?? messageType);
+      this.listener.exception(headers.get(':exception-type') ?? headers.get(':error-code') ?? messageType);
     } else {
-      this.#listener.payload(name === 'chunk' ? this.#unwrap(document) : document, name);
+      this.listener.payload(name === 'chunk' ? this.#unwrap(document) : document, name);
     }
   }
 
@@ -104,8 +93,8 @@ export class AwsEventStreamFramer implements Framer {
   #unwrap({ value, trimmed }: JsonDocument): JsonDocument {
     const bytes = typeof value === 'object' && value !== null && 'bytes' in value ? value.bytes : null;
     if (trimmed || typeof bytes !== 'string') return { value: undefined, trimmed };
-    this.#json.push(Buffer.from(bytes, 'base64'));
-    return this.#json.take();
+    this.json.push(Buffer.from(bytes, 'base64'));
+    return this.json.take();
   }
 }
 

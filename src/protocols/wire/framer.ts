@@ -1,4 +1,5 @@
-import type { JsonDocument } from './json-reader.ts';
+import { type JsonDocument, JsonReader } from './json-reader.ts';
+import { REPLY_PLAN } from './reply-shape.ts';
 
 /** Where a framer delivers what it finds. */
 export interface FrameListener {
@@ -20,14 +21,25 @@ export interface FrameListener {
 }
 
 /** Cuts a stream into events, with the same result wherever its chunks were cut. */
-export interface Framer {
-  /** Part of an event has come, and its end has not. */
-  readonly midEvent: boolean;
+export abstract class Framer<Listener = unknown> {
+  protected readonly listener: Listener;
+  /** Takes each event's JSON as it arrives. */
+  protected readonly json = new JsonReader(REPLY_PLAN);
+
+  constructor(listener: Listener) {
+    this.listener = listener;
+  }
+
   /** Roughly the memory that the unfinished event takes. */
-  readonly keptBytes: number;
-  push(chunk: Buffer): void;
+  get keptBytes(): number {
+    return this.json.keptBytes;
+  }
+
+  /** Part of an event has come, and its end has not. */
+  abstract get midEvent(): boolean;
+  abstract push(chunk: Buffer): void;
   /** The body has ended cleanly. */
-  end(): void;
+  abstract end(): void;
   /** The bytes of one last, failing event, or null in the middle of another. */
-  encodeFailure(json: string, name: string | undefined): Buffer | null;
+  abstract encodeFailure(json: string, name: string | undefined): Buffer | null;
 }

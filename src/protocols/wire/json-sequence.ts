@@ -1,7 +1,5 @@
-import type { FrameListener, Framer } from './framer.ts';
+import { type FrameListener, Framer } from './framer.ts';
 import { JsonNesting } from './json-nesting.ts';
-import { JsonReader } from './json-reader.ts';
-import { REPLY_PLAN } from './reply-shape.ts';
 
 const OPEN_BRACE = 0x7b;
 
@@ -9,21 +7,11 @@ const OPEN_BRACE = 0x7b;
 export type SequenceListener = Pick<FrameListener, 'payload' | 'junk'>;
 
 /** JSON objects one after another: the elements of an array that is sent gradually, or with no array round them. */
-export class JsonSequenceFramer implements Framer {
-  readonly #listener: SequenceListener;
-  readonly #json = new JsonReader(REPLY_PLAN);
+export class JsonSequenceFramer extends Framer<SequenceListener> {
   readonly #element = new JsonNesting();
   #inArray = false;
   /** The last thing seen between elements, or `}` after one. */
   #last = '';
-
-  constructor(listener: SequenceListener) {
-    this.#listener = listener;
-  }
-
-  get keptBytes(): number {
-    return this.#json.keptBytes;
-  }
 
   push(chunk: Buffer): void {
     let at = 0;
@@ -47,17 +35,17 @@ export class JsonSequenceFramer implements Framer {
 
   #readElement(chunk: Buffer, start: number): number {
     const end = this.#element.findEnd(chunk, start, chunk.length);
-    this.#json.push(chunk, start, end < 0 ? chunk.length : end);
+    this.json.push(chunk, start, end < 0 ? chunk.length : end);
     if (end < 0) return chunk.length;
     this.#last = '}';
-    this.#listener.payload(this.#json.take(), '');
+    this.listener.payload(this.json.take(), '');
     return end;
   }
 
   #readSeparator(character: string): void {
     if (character.trim() === '') return;
     const separator = '[,]'.includes(character);
-    if (!separator && this.#last !== 'junk') this.#listener.junk();
+    if (!separator && this.#last !== 'junk') this.listener.junk();
     this.#inArray ||= character === '[';
     this.#last = separator ? character : 'junk';
   }

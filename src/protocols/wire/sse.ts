@@ -1,7 +1,5 @@
-import type { FrameListener, Framer } from './framer.ts';
+import { type FrameListener, Framer } from './framer.ts';
 import { JsonNesting } from './json-nesting.ts';
-import { JsonReader } from './json-reader.ts';
-import { REPLY_PLAN } from './reply-shape.ts';
 
 /** Of a line that is not data, only this much is kept. */
 const MAX_FIELD_LENGTH = 128;
@@ -13,9 +11,7 @@ const CR = 0x0d;
 const DONE = /^\s*\[DONE\]\s*$/;
 
 /** Server-sent events. Data goes to the JSON reader as it arrives, so no event is ever kept whole. */
-export class SseFramer implements Framer {
-  readonly #listener: FrameListener;
-  readonly #json = new JsonReader(REPLY_PLAN);
+export class SseFramer extends Framer<FrameListener> {
   /** The start of the current line, a character for each byte, until it proves to be data. */
   #field = '';
   #inData = false;
@@ -30,16 +26,8 @@ export class SseFramer implements Framer {
   #usesCrlf = false;
   #endedInCr: 'no' | 'lineEnded' | 'awaitsLf' = 'no';
 
-  constructor(listener: FrameListener) {
-    this.#listener = listener;
-  }
-
   get midEvent(): boolean {
     return this.#dataLines > 0 || this.#field !== '' || this.#name !== '' || this.#endedInCr === 'awaitsLf';
-  }
-
-  get keptBytes(): number {
-    return this.#json.keptBytes;
   }
 
   push(chunk: Buffer): void {
@@ -116,7 +104,7 @@ export class SseFramer implements Framer {
 
   #startData(chunk: Buffer, start: number, end: number): void {
     this.#dispatchUnseparated();
-    if (this.#dataLines > 0) this.#json.push(Buffer.of(LF));
+    if (this.#dataLines > 0) this.json.push(Buffer.of(LF));
     this.#addData(chunk, start, end);
     this.#field = '';
     this.#inData = true;
@@ -131,11 +119,11 @@ export class SseFramer implements Framer {
   }
 
   #holdsEvent(): boolean {
-    return this.#json.complete || DONE.test(this.#json.text ?? '');
+    return this.json.complete || DONE.test(this.json.text ?? '');
   }
 
   #addData(chunk: Buffer, start: number, end: number): void {
-    this.#json.push(chunk, start, end);
+    this.json.push(chunk, start, end);
     for (let at = start; this.#bare && at >= 0 && at < end; ) at = this.#bare.findEnd(chunk, at, end);
   }
 
@@ -145,7 +133,7 @@ export class SseFramer implements Framer {
     this.#field = '';
     this.#inData = false;
     if (wasData) {
-      this.#lineAt = this.#listener.arrivedAt;
+      this.#lineAt = this.listener.arrivedAt;
       if (this.#bare ? !this.#bare.open : this.#eventPerLine) this.#dispatch();
     } else if (field === '') this.#dispatch();
     else if (field.startsWith('event:')) {
@@ -153,22 +141,22 @@ export class SseFramer implements Framer {
       // A name may follow its own data, but a second name belongs to the next event.
       if (this.#name !== '') this.#dispatchUnseparated();
       this.#name = name;
-    } else if (!IGNORED_LINE.test(field)) this.#listener.junk();
+    } else if (!IGNORED_LINE.test(field)) this.listener.junk();
   }
 
   #dispatch(arrivedAt?: number): void {
     const name = this.#name;
-    const text = this.#json.text;
+    const text = this.json.text;
     this.#name = '';
     this.#dataLines = 0;
     this.#bare = null;
     if (DONE.test(text ?? '')) {
-      this.#json.discard();
-      this.#listener.done();
+      this.json.discard();
+      this.listener.done();
     } else if (text?.trim() === '') {
-      this.#json.discard();
+      this.json.discard();
     } else {
-      this.#listener.payload(this.#json.take(), name, arrivedAt);
+      this.listener.payload(this.json.take(), name, arrivedAt);
     }
   }
 }

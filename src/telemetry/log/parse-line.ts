@@ -11,10 +11,9 @@ import {
   type Transport,
 } from '../../core/record.ts';
 import { nameOf } from '../../core/text.ts';
+import { type Fields, isFields } from '../../protocols/dialects/values.ts';
 import { readIsoTime } from './iso-time.ts';
 import type { LoggedAttempt, LoggedLine, LoggedRequest, LoggedStall } from './logged-line.ts';
-
-type RawLine = Record<string, unknown>;
 
 /** Over 30 years in milliseconds. A larger number is a slip, such as an epoch time, and would swamp an average. */
 const MAX_AMOUNT = 1e12;
@@ -69,7 +68,7 @@ export class LineParser {
   }
 
   // The casts let through names that a later release may add.
-  #request(fields: RawLine): LoggedRequest {
+  #request(fields: Fields): LoggedRequest {
     const status = this.#amount(fields.status, 'status');
     const error = this.#name(fields.error, 'error');
     const firstTokenMs = this.#amount(fields.firstTokenMs, 'firstTokenMs');
@@ -132,9 +131,9 @@ export class LineParser {
     if (uploadHeldMs !== null) request.uploadHeldMs = uploadHeldMs;
     const socketId = this.#name(fields.socketId, 'socketId');
     if (socketId !== null) request.socketId = socketId;
-    if (isObject(headers)) request.headers = this.#headers(headers);
+    if (isFields(headers)) request.headers = this.#headers(headers);
     else this.#reject(headers, 'headers');
-    if (Array.isArray(attempts) && attempts.every(isObject)) {
+    if (Array.isArray(attempts) && attempts.every(isFields)) {
       request.attempts = attempts.map((attempt, index) => this.#attempt(attempt, index));
     } else this.#reject(attempts, 'attempts');
     if (Array.isArray(timeline) && timeline.every(isPoint)) request.timeline = timeline;
@@ -142,12 +141,12 @@ export class LineParser {
     return request;
   }
 
-  #headers(headers: RawLine): Record<string, string> {
+  #headers(headers: Fields): Record<string, string> {
     const entries = Object.entries(headers).map(([name, value]) => [name, this.#name(value, 'headers')]);
     return Object.fromEntries(entries.filter(([, value]) => value !== null));
   }
 
-  #attempt(fields: RawLine, index: number): LoggedAttempt {
+  #attempt(fields: Fields, index: number): LoggedAttempt {
     return {
       replica: this.#name(fields.replica, 'replica'),
       reason: (this.#name(fields.reason, 'reason') ?? (index === 0 ? 'first' : 'unknown')) as AttemptReason,
@@ -169,7 +168,7 @@ export class LineParser {
     return stalls.filter((stall) => typeof stall?.kind === 'string').map((stall) => this.#stall(stall));
   }
 
-  #stall(fields: RawLine): LoggedStall {
+  #stall(fields: Fields): LoggedStall {
     const kind = (this.#name(fields.kind, 'kind') ?? 'unknown') as StallKind;
     const cause = this.#name(fields.cause, 'cause') as Cause | null;
     return {
@@ -208,15 +207,11 @@ function isAmount(value: unknown): value is number {
   return typeof value === 'number' && value >= 0 && value < MAX_AMOUNT;
 }
 
-function isObject(value: unknown): value is RawLine {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 function isPoint(value: unknown): value is [number, number] {
   return Array.isArray(value) && value.length === 2 && value.every(isAmount);
 }
 
-function parseJson(text: string): RawLine | null {
+function parseJson(text: string): Fields | null {
   try {
     return JSON.parse(text);
   } catch {

@@ -1,6 +1,7 @@
 // docs/spans.md lists these attributes. Their names are promises.
 import type { AttributeValue, Span } from '@opentelemetry/api';
 import { portOf } from '../../core/base-url.ts';
+import { bareHost } from '../../core/hosts.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
 import type { Why } from '../../core/why/explained.ts';
 import { operationOf, providerOf } from '../conventions.ts';
@@ -147,7 +148,7 @@ function serverOf(replica: string | null, origin: string | null): SpanServer {
   if (address === null) return {};
   // A replica's name is its host and port. The `#2` of a repeat reads as a fragment.
   const url = new URL(replica === null ? address : `http://${address}`);
-  return { 'server.address': url.hostname.replace(/^\[|\]$/g, ''), 'server.port': Number(portOf(url)) };
+  return { 'server.address': bareHost(url.hostname), 'server.port': Number(portOf(url)) };
 }
 
 function tag(span: Span, values: SpanAttributeValues): void {

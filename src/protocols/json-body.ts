@@ -1,25 +1,14 @@
-// The two formats of a request's body.
 import type { Losses } from '../core/sink.ts';
 import { type Fields, fields, isFields } from './dialects/values.ts';
 import { BLANKS } from './framing.ts';
 import { REQUEST_PLAN } from './request-shape.ts';
 import { JsonReader } from './wire/json-reader.ts';
-import { MultipartReader } from './wire/multipart.ts';
 
 /** The messages in this much of a body are handed on together. */
 const BATCH_BYTES = 64 * 1024;
 
-export interface BodyParser {
-  readonly keptBytes: number;
-  /** Lets go of the conversation, and reads only the members at the top. False if it has nothing to give up. */
-  skim(): boolean;
-  push(chunk: Buffer): void;
-  /** `understood` says that no member is missing. */
-  take(whole: boolean): { members: Fields; understood?: boolean };
-}
-
-/** It is used whatever the content type says, since `curl -d` calls JSON a form. */
-export class JsonBody implements BodyParser {
+/** A request's body as JSON. It is used whatever the content type says, since `curl -d` calls JSON a form. */
+export class JsonBody {
   readonly #json = new JsonReader(REQUEST_PLAN);
   readonly #losses: Losses;
   readonly #onBatch: ((batch: Fields) => void) | undefined;
@@ -35,9 +24,9 @@ export class JsonBody implements BodyParser {
     return this.#json.keptBytes;
   }
 
-  skim(): boolean {
+  /** Lets go of the conversation, and reads only the members at the top. */
+  skim(): void {
     this.#json.skim();
-    return true;
   }
 
   push(chunk: Buffer): void {
@@ -51,6 +40,7 @@ export class JsonBody implements BodyParser {
     }
   }
 
+  /** `understood` says that no member is missing. */
   take(whole: boolean): { members: Fields; understood: boolean } {
     const { value, trimmed } = whole ? this.#json.take() : this.#json.takePartial();
     if (trimmed) this.#losses.unmeasured('oversized');
@@ -61,26 +51,5 @@ export class JsonBody implements BodyParser {
   #passBatch(): void {
     const batch = this.#onBatch && this.#json.takeBatch();
     if (batch) this.#onBatch?.(batch);
-  }
-}
-
-export class FormBody implements BodyParser {
-  readonly keptBytes = 0;
-  readonly #form: MultipartReader;
-
-  constructor(boundary: string) {
-    this.#form = new MultipartReader(boundary, ['model', 'stream']);
-  }
-
-  skim(): boolean {
-    return false;
-  }
-
-  push(chunk: Buffer): void {
-    this.#form.push(chunk);
-  }
-
-  take(): { members: Fields; understood: boolean } {
-    return { members: this.#form.fields, understood: true };
   }
 }
