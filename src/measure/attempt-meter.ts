@@ -60,8 +60,8 @@ export class AttemptMeter implements OutputListener {
   gaveUp = false;
   suspended = false;
   sentAfterMs = 0;
+  reader: ReplyReader | null = null;
   readonly #request: AttemptContext;
-  #reader: ReplyReader | null = null;
   #upstreamEnded = false;
   /** The gaps of a held reply, which enter the histograms only if it wins. The bound on held bytes bounds them. */
   #heldGapsMs: number[] | null = null;
@@ -72,18 +72,14 @@ export class AttemptMeter implements OutputListener {
     this.#request = request;
   }
 
-  get reader(): ReplyReader | null {
-    return this.#reader;
-  }
-
   /** The reply is a stream that we can follow event by event. */
   get timed(): boolean {
-    return this.#reader?.timed ?? false;
+    return this.reader?.timed ?? false;
   }
 
   /** We could not tell a first token or a failure in this reply. */
   get unreadable(): boolean {
-    return this.gaveUp || (this.#reader?.unreadable ?? false);
+    return this.gaveUp || (this.reader?.unreadable ?? false);
   }
 
   /** The app gets nothing of it yet. */
@@ -104,12 +100,12 @@ export class AttemptMeter implements OutputListener {
         this.lastChunkAt = at;
         this.#flagEndingSilence(atMs);
         timeline.read(atMs);
-        this.#reader?.push(observation.chunk, at);
+        this.reader?.push(observation.chunk, at);
         break;
       case 'replyMessage':
         this.lastChunkAt = at;
         this.#flagEndingSilence(atMs);
-        this.#reader?.message?.(observation.message, at);
+        this.reader?.message?.(observation.message, at);
         break;
       case 'turnSuspended':
         this.suspended = true;
@@ -188,19 +184,19 @@ export class AttemptMeter implements OutputListener {
   }
 
   errorEvent(error: ProxyError): Buffer | null {
-    return this.#reader?.errorEvent(error, this.#request.start.header('user-agent')) ?? null;
+    return this.reader?.errorEvent(error, this.#request.start.header('user-agent')) ?? null;
   }
 
   /** Calls `done` once the reply has been read: at once, unless it is compressed. */
   close(done: () => void): void {
-    if (this.#closing === 'closed' || this.#reader === null) {
+    if (this.#closing === 'closed' || this.reader === null) {
       done();
     } else if (this.#closing !== null) {
       this.#closing.push(done);
     } else {
       const waiting = [done];
       this.#closing = waiting;
-      this.#reader.end(this.#upstreamEnded, () => {
+      this.reader.end(this.#upstreamEnded, () => {
         this.#closing = 'closed';
         for (const resume of waiting) guarded(this.#request.services.losses, resume);
       });
@@ -209,14 +205,14 @@ export class AttemptMeter implements OutputListener {
 
   /** Leaves the rest of the reply unread, if that frees memory. */
   shed(): void {
-    if ((this.#reader?.keptBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
+    if ((this.reader?.keptBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
     this.reply.partlyRead = true;
-    this.#reader?.shed?.();
+    this.reader?.shed?.();
   }
 
   /** From here on the reply counts as one that we cannot read. */
   giveUp(): void {
-    this.#reader = null;
+    this.reader = null;
     this.gaveUp = true;
   }
 
@@ -265,7 +261,7 @@ export class AttemptMeter implements OutputListener {
     const request = this.#request;
     if (this.timeline.silentMs(atMs) < shortestSilenceMs(request.budget.stall)) return;
     // Earlier bytes that are still with a decompressor may have ended it long ago.
-    if (request.api === 'other' || (!reopened && this.#reader?.unreadSince != null)) return;
+    if (request.api === 'other' || (!reopened && this.reader?.unreadSince != null)) return;
     for (const breach of this.#breachesAt(atMs, reopened || this.#moreIsDue))
       if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach, atMs);
   }
@@ -284,8 +280,7 @@ export class AttemptMeter implements OutputListener {
   #begin(start: AttemptStart, atMs: number): void {
     const { budget, upload } = this.#request;
     const { turn } = this.#request.start;
-    const { type, reason, replica, origin, held } = start;
-    this.start = { type, reason, replica, origin, held, atMs };
+    this.start = { ...start, atMs };
     if (turn?.generatesNothing) this.reply.unanswered('acknowledged');
     if (start.held) this.#heldGapsMs = [];
     if (start.held && budget.hedge !== undefined) {
@@ -309,7 +304,7 @@ export class AttemptMeter implements OutputListener {
     this.status = status;
     this.evidence = readHeadEvidence(header, services.settings().log?.headers);
     if (dialect === null) return;
-    this.#reader = start.turn
+    this.reader = start.turn
       ? readTurn(dialect, this.reply)
       : readReply({
           dialect,

@@ -1,5 +1,5 @@
 import type { Turn } from '../core/conversation.ts';
-import { HashSum } from './text-hash.ts';
+import { hashSum, hashText } from './text-hash.ts';
 
 /** How many turns a call may add to the one before it. */
 const MAX_NEW_TURNS = 64;
@@ -7,10 +7,8 @@ const ROLE_NUMBERS = { system: 0, user: 1, assistant: 2, tool: 3 } as const;
 
 /** One of the last turns, with the sums of the conversation up to and including it. */
 export interface PrintedTurn extends Pick<Turn, 'role' | 'answer' | 'toolCallId'> {
-  systemLow: number;
-  systemHigh: number;
-  dialogueLow: number;
-  dialogueHigh: number;
+  system: number;
+  dialogue: number;
 }
 
 /** What a later request would repeat of a conversation: hashes of it as it stood after each of its last turns. */
@@ -18,30 +16,24 @@ export class ConversationPrint {
   /** Oldest first. */
   readonly lastTurns: PrintedTurn[] = [];
   /** Instructions and tools are summed apart from the dialogue, since a hand-off to another agent changes only them. */
-  readonly #system = new HashSum();
-  readonly #dialogue = new HashSum();
+  #system = 0;
+  #dialogue = 0;
   #dialogueTexts = 0;
 
   /** Adds the turns that come next. How they are cut into batches makes no difference to the sums. */
   add(turns: readonly Turn[]): void {
-    const system = this.#system;
-    const dialogue = this.#dialogue;
     let left = turns.length;
     for (const { role, texts, answer, toolCallId } of turns) {
       for (const text of texts) {
-        if (role === 'system') system.add(text, this.#dialogueTexts * 4);
-        else dialogue.add(text, this.#dialogueTexts++ * 4 + ROLE_NUMBERS[role]);
+        if (role === 'system') this.#system = hashSum(this.#system, hashText(text, this.#dialogueTexts * 4));
+        else
+          this.#dialogue = hashSum(
+            this.#dialogue,
+            hashText(text, this.#dialogueTexts++ * 4 + ROLE_NUMBERS[role]),
+          );
       }
       if (--left > MAX_NEW_TURNS) continue;
-      this.lastTurns.push({
-        role,
-        answer,
-        toolCallId,
-        systemLow: system.low,
-        systemHigh: system.high,
-        dialogueLow: dialogue.low,
-        dialogueHigh: dialogue.high,
-      });
+      this.lastTurns.push({ role, answer, toolCallId, system: this.#system, dialogue: this.#dialogue });
     }
     const surplus = this.lastTurns.length - MAX_NEW_TURNS - 1;
     if (surplus > 0) this.lastTurns.splice(0, surplus);
@@ -53,11 +45,7 @@ export class ConversationPrint {
       this.add(turns);
       return;
     }
-    const opening = new HashSum();
-    for (const turn of turns) for (const text of turn.texts) opening.add(text, 0);
-    for (const turn of this.lastTurns) {
-      turn.systemLow = (turn.systemLow + opening.low) | 0;
-      turn.systemHigh = (turn.systemHigh + opening.high) | 0;
-    }
+    const opening = turns.flatMap(({ texts }) => texts.map((text) => hashText(text, 0))).reduce(hashSum, 0);
+    for (const turn of this.lastTurns) turn.system = hashSum(turn.system, opening);
   }
 }

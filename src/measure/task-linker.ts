@@ -2,7 +2,7 @@
 
 import { RecentMap } from '../core/recent-map.ts';
 import type { ConversationPrint, PrintedTurn } from './conversation-print.ts';
-import { HashSum } from './text-hash.ts';
+import { hashSum, hashText } from './text-hash.ts';
 
 /** How much of an answer tells apart two replies to the same conversation. */
 export const ANSWER_MARK_LENGTH = 48;
@@ -57,9 +57,9 @@ export class TaskLinker {
     at: number,
     idleMs: number,
   ): { task: string | null; keys: ConversationKeys } {
-    const scope = new HashSum().add(app ?? '', PLACES.app);
-    const appKey = scope.value();
-    if (previousResponseId !== null) scope.add(previousResponseId, PLACES.previousResponse);
+    const appKey = hashOf(app ?? '', 'app');
+    const scope =
+      previousResponseId === null ? appKey : hashSum(appKey, hashOf(previousResponseId, 'previousResponse'));
     const turns = print.lastTurns;
 
     let replies = previousResponseId === null ? [] : this.#filedUnder(hashOf(previousResponseId, 'response'));
@@ -104,9 +104,9 @@ export class TaskLinker {
     this.#recentCount++;
     this.#file(keys.whole, reply);
     if (responseId !== null) this.#file(hashOf(responseId, 'response'), reply);
-    if (toolCallHash !== null) this.#file(joined(keys.dialogue, toolCallHash), reply);
+    if (toolCallHash !== null) this.#file(hashSum(keys.dialogue, toolCallHash), reply);
     if (toolCallHash !== null && UNIQUE_CALL_ID.test(toolCallId ?? ''))
-      this.#file(joined(keys.app, toolCallHash), reply);
+      this.#file(hashSum(keys.app, toolCallHash), reply);
     return reply;
   }
 
@@ -114,7 +114,7 @@ export class TaskLinker {
    * A hand-off to another agent changes the instructions and tools, but the request still answers the last reply's tool
    * call. That call is known by its id and the dialogue before it, or by an id that only one reply has had.
    */
-  #handedOffBy(turns: readonly PrintedTurn[], scope: HashSum, appKey: number): readonly EarlierReply[] {
+  #handedOffBy(turns: readonly PrintedTurn[], scope: number, appKey: number): readonly EarlierReply[] {
     const last = turns.findLastIndex(({ role }) => role === 'assistant');
     if (!turns.some(({ role }, index) => index > last && role === 'tool')) return [];
     // One reply may come back as several turns.
@@ -123,9 +123,9 @@ export class TaskLinker {
       if (toolCallId === undefined) continue;
       const toolCallHash = hashOf(toolCallId, 'toolCall');
       const before = turns.findLast(({ role }, earlier) => earlier < index && role !== 'assistant');
-      const byDialogue = this.#filedUnder(joined(dialogueKey(scope, before), toolCallHash));
+      const byDialogue = this.#filedUnder(hashSum(dialogueKey(scope, before), toolCallHash));
       if (byDialogue.length > 0) return byDialogue;
-      const byId = this.#filedUnder(joined(appKey, toolCallHash));
+      const byId = this.#filedUnder(hashSum(appKey, toolCallHash));
       if (byId.length === 1) return byId;
     }
     return [];
@@ -168,12 +168,12 @@ function likeliest(replies: readonly EarlierReply[], endedSince: number): Earlie
   return inTime.find((reply) => !reply.continued) ?? inTime.at(-1) ?? null;
 }
 
-function wholeKey(scope: HashSum, turn: PrintedTurn | undefined): number {
-  return turn ? scope.value(turn.systemLow + turn.dialogueLow, turn.systemHigh + turn.dialogueHigh) : 0;
+function wholeKey(scope: number, turn: PrintedTurn | undefined): number {
+  return turn ? hashSum(scope, hashSum(turn.system, turn.dialogue)) : 0;
 }
 
-function dialogueKey(scope: HashSum, turn: PrintedTurn | undefined): number {
-  return turn ? scope.value(turn.dialogueLow, turn.dialogueHigh) : 0;
+function dialogueKey(scope: number, turn: PrintedTurn | undefined): number {
+  return turn ? hashSum(scope, turn.dialogue) : 0;
 }
 
 function answerHashOf(answer: string): number | null {
@@ -182,10 +182,5 @@ function answerHashOf(answer: string): number | null {
 }
 
 function hashOf(text: string, kind: keyof typeof PLACES): number {
-  return new HashSum().add(text, PLACES[kind]).value();
-}
-
-/** One key from two. The difference of two hashes is as good as either, and is still a safe integer. */
-function joined(first: number, second: number): number {
-  return first - second;
+  return hashText(text, PLACES[kind]);
 }

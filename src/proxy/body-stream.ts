@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import type { Clock } from '../core/clock.ts';
 import type { Observer } from '../measure/observation.ts';
-import { type ByteAllowance, MAX_KEPT_BODY_BYTES } from './byte-allowance.ts';
+import type { Loan } from './byte-allowance.ts';
 
 /** How far we read ahead of an upstream that is taking the body. */
 const READ_AHEAD_BYTES = 256 * 1024;
@@ -22,28 +22,24 @@ export class BodyStream {
   readonly #readable: Readable;
   readonly #meter: Observer;
   readonly #isModelCall: boolean;
-  readonly #shared: { clock: Clock; bufferBytes: ByteAllowance };
+  readonly #clock: Clock;
+  readonly #loan: Loan;
   readonly #onRoom: () => void;
   #cancelTimer: (() => void) | null = null;
   #stuck = false;
   #reportedBlocked = false;
-  #borrowedBytes = 0;
 
-  constructor(
-    meter: Observer,
-    isModelCall: boolean,
-    shared: { clock: Clock; bufferBytes: ByteAllowance },
-    onRoom: () => void,
-  ) {
+  constructor(meter: Observer, isModelCall: boolean, clock: Clock, loan: Loan, onRoom: () => void) {
     this.#meter = meter;
     this.#isModelCall = isModelCall;
-    this.#shared = shared;
+    this.#clock = clock;
+    this.#loan = loan;
     this.#onRoom = onRoom;
     this.#readable = new Readable({
       highWaterMark: READ_AHEAD_BYTES,
       read: () => this.#makeRoom(false),
       destroy: (_error, done) => {
-        shared.bufferBytes.giveBack(this.#borrowedBytes);
+        loan.repay();
         this.#makeRoom(false);
         done(null);
       },
@@ -56,9 +52,10 @@ export class BodyStream {
   }
 
   push(chunk: Buffer): void {
-    if (this.#readable.destroyed || this.#readable.push(chunk) || this.#borrow(chunk.length)) return;
+    if (this.#readable.destroyed || this.#readable.push(chunk)) return;
+    if ((!this.taken || this.#stuck) && this.#loan.take(chunk.length)) return;
     this.full = true;
-    this.#cancelTimer ??= this.#shared.clock.after(STUCK_MS, () => this.#onStuck());
+    this.#cancelTimer ??= this.#clock.after(STUCK_MS, () => this.#onStuck());
   }
 
   end(): void {
@@ -68,18 +65,6 @@ export class BodyStream {
 
   destroy(): void {
     this.#readable.destroy();
-  }
-
-  #borrow(bytes: number): boolean {
-    const readsOn = !this.taken || this.#stuck;
-    if (
-      !readsOn ||
-      this.#borrowedBytes + bytes > MAX_KEPT_BODY_BYTES ||
-      !this.#shared.bufferBytes.take(bytes)
-    )
-      return false;
-    this.#borrowedBytes += bytes;
-    return true;
   }
 
   #onStuck(): void {

@@ -1,90 +1,90 @@
-import type { StallKind } from '../core/record.ts';
+import type { Api, StallKind } from '../core/record.ts';
 import { nameInHeader } from '../core/text.ts';
 import type { Description, MeterListener, ReplicaResult, ReplyStage } from '../measure/measurement.ts';
 import { mayAskForUsage } from '../protocols/usage-request.ts';
 import { headerValue } from './headers.ts';
-import type { Hedging } from './hedge/hedging.ts';
 import { Race, type RaceListener } from './hedge/race.ts';
-import { Placer } from './placement.ts';
-import { type BodyContext, RequestBody } from './request-body.ts';
-import { type Outgoing, type RoutedRequest, Sending } from './sending.ts';
-import type { Placement } from './upstream/replica-set.ts';
+import { RequestBody } from './request-body.ts';
+import { type Outgoing, type OutgoingContext, type RoutedRequest, Sending } from './sending.ts';
 
-export interface ForwarderContext extends BodyContext {
-  hedging: Hedging;
-}
+/** A stored reply is fetched, cancelled or deleted by its id. */
+const STORED_REPLY = /\/(?:responses|interactions)\/([^/:]+)/;
+const STORING_APIS: readonly (Api | undefined)[] = ['openai.responses', 'gemini.interactions'];
 
 /** The upstream's half of a request: reads its body and sends it, once or in a race. `app` gets exactly one reply. */
-export class Forwarder implements MeterListener {
+export class Forwarder implements Outgoing, MeterListener {
+  readonly request: RoutedRequest;
+  readonly context: OutgoingContext;
   readonly body: RequestBody;
-  readonly #outgoing: Outgoing;
-  readonly #context: ForwarderContext;
+  readonly sendings: Sending[] = [];
+  attemptsMade = 0;
+  held: boolean;
+  description: Description | null = null;
+  unhurried = false;
   readonly #app: RaceListener;
-  readonly #placer: Placer;
   /** Where the request goes depends on what it says. */
   readonly #hasReplicas: boolean;
   #state: 'receiving' | 'awaitingDescription' | 'started' | 'cancelled' = 'receiving';
   #race: Race | null = null;
+  #onReplyRead: (() => void) | null = null;
 
-  constructor(request: RoutedRequest, context: ForwarderContext, app: RaceListener) {
+  constructor(request: RoutedRequest, context: OutgoingContext, app: RaceListener) {
     const { incoming, route, meter, dialect, websocket } = request;
-    const api = dialect?.api ?? 'other';
     const appName = nameInHeader(headerValue(incoming.headers, 'x-tailspan-app'));
+    const subject = { upstream: route.upstream.name, api: dialect?.api ?? 'other', app: appName };
+    this.request = request;
+    this.context = context;
     this.body = new RequestBody(incoming, meter, context, () => this.#start());
-    this.#outgoing = {
-      clock: context.clock,
-      body: this.body,
-      api,
-      held: !websocket && context.hedging.couldApply({ upstream: route.upstream.name, api, app: appName }),
-      description: null,
-      unhurried: false,
-      sendings: [],
-      attemptsMade: 0,
-      ...request,
-    };
-    this.#context = context;
+    this.held = !websocket && context.hedging.couldApply(subject);
     this.#app = app;
-    this.#placer = new Placer(this.#outgoing);
     this.#hasReplicas = route.load.replicas.several;
   }
 
   read(): void {
-    const { incoming, route, meter, dialect, held } = this.#outgoing;
+    const { incoming, route, meter, dialect } = this.request;
     const compressed = Boolean(incoming.headers['content-encoding']);
-    if (this.#hasReplicas || held) meter.listen(this);
+    const mayResend = this.#hasReplicas || this.held;
+    if (mayResend) meter.listen(this);
     this.body.read({
       askForUsage: route.upstream.requestUsage && mayAskForUsage(dialect) && !compressed,
-      keep: this.#hasReplicas || held,
+      keep: mayResend,
       waitForWhole: this.#hasReplicas,
       isModelCall: dialect !== null,
     });
   }
 
   pause(): void {
-    for (const sending of this.#outgoing.sendings) sending.pause();
+    for (const sending of this.sendings) sending.pause();
   }
 
   resume(): void {
-    for (const sending of this.#outgoing.sendings) sending.resume();
+    for (const sending of this.sendings) sending.resume();
   }
 
   /** Frees every slot, socket and buffer. */
   cancel(): void {
+    const { dialect, route } = this.request;
     this.#state = 'cancelled';
     this.#race?.stop();
-    for (const sending of this.#outgoing.sendings) sending.cancel();
+    for (const sending of this.sendings) sending.cancel();
     this.body.release();
-    if (this.#hasReplicas) this.#placer.noteReplySent();
+    if (!this.#hasReplicas || !STORING_APIS.includes(dialect?.api)) return;
+    // The app has the reply, and may name it before we have read its id.
+    const read = new Promise<void>((resolve) => {
+      this.#onReplyRead = resolve;
+    });
+    route.load.replicas.unreadReplies.add(read);
+    void read.then(() => route.load.replicas.unreadReplies.delete(read));
   }
 
   onDescribed(description: Description): void {
-    this.#outgoing.description = description;
+    this.description = description;
     if (this.#state === 'awaitingDescription') this.#start();
     else this.#race?.decideSoon();
   }
 
   onUnhurried(): void {
-    this.#outgoing.unhurried = true;
+    this.unhurried = true;
   }
 
   onReplyStage(attempt: number, stage: ReplyStage): void {
@@ -99,9 +99,14 @@ export class Forwarder implements MeterListener {
     this.#race?.decideSoon();
   }
 
+  /** A conversation stays on the replica that has its prompt cached, or its earlier replies stored. */
   onAnswering(attempt: number, task: string | null, responseId: string | null): void {
-    const replica = this.#sendingOf(attempt)?.replica;
-    if (replica) this.#placer.remember(replica.load, task, responseId);
+    const { dialect, route } = this.request;
+    const { several, byTask, byResponseId } = route.load.replicas;
+    const load = this.#sendingOf(attempt)?.replica?.load;
+    if (load === undefined || !several) return;
+    if (task !== null) byTask.set(task, load);
+    if (responseId !== null && STORING_APIS.includes(dialect?.api)) byResponseId.set(responseId, load);
   }
 
   onReplicaJudged(attempt: number, result: ReplicaResult): void {
@@ -109,29 +114,44 @@ export class Forwarder implements MeterListener {
   }
 
   onConcluded(): void {
-    this.#placer.noteReplyRead();
+    this.#onReplyRead?.();
   }
 
   #sendingOf(attempt: number): Sending | undefined {
-    return this.#outgoing.sendings.find(({ index }) => index === attempt);
+    return this.sendings.find(({ index }) => index === attempt);
   }
 
   #start(): void {
+    const { path, route } = this.request;
     // A compressed body is described a moment after it is all here.
-    const waits = this.#hasReplicas && this.body.complete && this.#outgoing.description === null;
+    const waits = this.#hasReplicas && this.body.complete && this.description === null;
     this.#state = waits ? 'awaitingDescription' : 'started';
-    if (!waits) this.#placer.place((placement) => this.#send(placement));
+    if (waits) return;
+    const { byResponseId, unreadReplies } = route.load.replicas;
+    const responseId = this.description?.previousResponseId ?? STORED_REPLY.exec(path)?.[1];
+    // It may name a compressed reply whose id we have yet to read.
+    if (responseId && unreadReplies.size > 0 && byResponseId.get(responseId) === undefined)
+      void Promise.all(unreadReplies).then(() => this.#send(responseId));
+    else this.#send(responseId);
   }
 
-  #send(placement: Placement): void {
-    const outgoing = this.#outgoing;
-    const { description, sendings } = outgoing;
+  #send(responseId: string | undefined): void {
+    const { description, sendings } = this;
+    const { method, dialect, route } = this.request;
+    const { byResponseId, byTask } = route.load.replicas;
     if (this.#state === 'cancelled') return;
+    const placement = {
+      // Listing models or keeping a WebSocket open must not wait behind generations, or starve them.
+      needsSlot: method === 'POST',
+      required: responseId ? byResponseId.get(responseId) : undefined,
+      preferred: description?.task ? byTask.get(description.task) : undefined,
+      excluded: [],
+      mayTest: dialect !== null,
+    };
     // Where the body has already shown that its budget does not hedge, there is nothing to hold.
-    if (description !== null && description.budget.hedge === undefined) outgoing.held = false;
-    if (outgoing.held)
-      this.#race = new Race(outgoing, placement, this.#context.hedging, this.#context.bufferBytes, this.#app);
-    else sendings.push(new Sending(outgoing, 'first', placement, this.#app));
+    if (description !== null && description.budget.hedge === undefined) this.held = false;
+    if (this.held) this.#race = new Race(this, placement, this.#app);
+    else sendings.push(new Sending(this, 'first', placement, this.#app));
     sendings[0]?.queue();
   }
 }

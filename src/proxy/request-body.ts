@@ -4,7 +4,7 @@ import type { Clock } from '../core/clock.ts';
 import type { Observer } from '../measure/observation.ts';
 import { UsageRequest } from '../protocols/usage-request.ts';
 import { BodyStream } from './body-stream.ts';
-import { type ByteAllowance, MAX_KEPT_BODY_BYTES } from './byte-allowance.ts';
+import { type ByteAllowance, Loan, MAX_KEPT_BODY_BYTES } from './byte-allowance.ts';
 import type { UploadBrake } from './upload-brake.ts';
 
 /** What the bodies of all requests share. */
@@ -41,6 +41,7 @@ export class RequestBody {
   readonly #meter: Observer;
   readonly #shared: BodyContext;
   readonly #onSendable: () => void;
+  readonly #loan: Loan;
   readonly #declaredBytes: number | null;
   #state: BodyState = { name: 'handedOver' };
   /** For another attempt. Null where none can follow, or the body has outgrown the bounds. */
@@ -48,7 +49,6 @@ export class RequestBody {
   #isModelCall = false;
   #receivedBytes = 0;
   #braked = false;
-  #borrowedBytes = 0;
 
   /** `onSendable` is called once, as soon as there is something to send. */
   constructor(incoming: IncomingMessage, meter: Observer, shared: BodyContext, onSendable: () => void) {
@@ -57,6 +57,7 @@ export class RequestBody {
     this.#meter = meter;
     this.#shared = shared;
     this.#onSendable = onSendable;
+    this.#loan = new Loan(shared.bufferBytes, MAX_KEPT_BODY_BYTES);
     this.#declaredBytes =
       headers['transfer-encoding'] === undefined ? Number(headers['content-length'] ?? 0) : null;
   }
@@ -100,8 +101,7 @@ export class RequestBody {
   /** No further attempt can follow. A body that was sent whole counts until now, since the upstream may be slow to read it. */
   dropCopy(): void {
     this.#copy = null;
-    this.#shared.bufferBytes.giveBack(this.#borrowedBytes);
-    this.#borrowedBytes = 0;
+    this.#loan.repay();
   }
 
   release(): void {
@@ -122,7 +122,7 @@ export class RequestBody {
     this.#meter.observe({ type: 'bodyData', chunk });
 
     const waits = state.name === 'collecting' && state.waitForWhole;
-    const kept = (waits || this.#copy !== null) && this.#borrow(chunk.length);
+    const kept = (waits || this.#copy !== null) && this.#loan.take(chunk.length);
     if (kept) this.#copy?.push(chunk);
     else this.dropCopy();
     if (state.name !== 'collecting') return;
@@ -145,14 +145,10 @@ export class RequestBody {
     this.#onSendable();
   };
 
-  #borrow(bytes: number): boolean {
-    if (this.#receivedBytes > MAX_KEPT_BODY_BYTES || !this.#shared.bufferBytes.take(bytes)) return false;
-    this.#borrowedBytes += bytes;
-    return true;
-  }
-
   #startStreaming(chunks: readonly Buffer[]): void {
-    const stream = new BodyStream(this.#meter, this.#isModelCall, this.#shared, () => this.#regulate());
+    const { clock, bufferBytes } = this.#shared;
+    const loan = new Loan(bufferBytes, MAX_KEPT_BODY_BYTES);
+    const stream = new BodyStream(this.#meter, this.#isModelCall, clock, loan, () => this.#regulate());
     this.#state = { name: 'streaming', stream };
     for (const chunk of chunks) stream.push(chunk);
     this.#regulate();

@@ -14,15 +14,17 @@ import { dialectFor } from '../protocols/dialects/registry.ts';
 import { type ClientListener, ClientWriter } from './client-writer.ts';
 import { mayBorrowCredentials, needsNoCredentials, type Site } from './credentials.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
-import { Forwarder, type ForwarderContext } from './forwarder.ts';
+import { Forwarder } from './forwarder.ts';
 import { headerValue } from './headers.ts';
 import type { RaceListener } from './hedge/race.ts';
 import { busy, FOREIGN_ORIGIN, NO_DESCRIPTOR, SHUTTING_DOWN, stalled, unreachable } from './refusals.ts';
 import type { Route } from './routes.ts';
+import type { OutgoingContext } from './sending.ts';
+import { QUEUE_REFUSALS } from './slot-queue.ts';
 import type { ReplyEnd, ReplyHead } from './upstream/attempt.ts';
 import { Tunnel, type TunnelContext } from './websocket.ts';
 
-export interface RequestContext extends ForwarderContext, TunnelContext {
+export interface RequestContext extends OutgoingContext, TunnelContext {
   meter: MeasurementOpener;
   losses: Losses;
   site: Site;
@@ -88,7 +90,7 @@ export class ProxiedRequest implements RaceListener, ClientListener {
   }
 
   forward(route: Route): void {
-    const { incoming, query, websocket } = this.#arrival;
+    const { incoming, query } = this.#arrival;
     const replicas = route.load.replicas.all;
     const mayBorrow = mayBorrowCredentials(incoming, this.#context.site, replicas);
     const wouldBorrow =
@@ -97,18 +99,8 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       this.refuse(FOREIGN_ORIGIN);
       return;
     }
-    const { method, path, dialect } = this.#start;
-    const request = {
-      incoming,
-      method,
-      path,
-      query,
-      dialect,
-      websocket,
-      mayBorrow,
-      route,
-      meter: this.#meter,
-    };
+    const { method, dialect } = this.#start;
+    const request = { ...this.#arrival, method, dialect, mayBorrow, route, meter: this.#meter };
     this.#forwarder = new Forwarder(request, this.#context, this);
     this.#forwarder.read();
   }
@@ -134,13 +126,6 @@ export class ProxiedRequest implements RaceListener, ClientListener {
     else this.#tunnel.shutDown();
   }
 
-  onRefused(reason: string): void {
-    const { name = '', maxQueueWaitMs = 0 } = this.#arrival.route?.upstream ?? {};
-    // Official SDKs ignore a Retry-After of a minute or more.
-    const retryAfter = Math.min(30, Math.max(1, Math.ceil(maxQueueWaitMs / 1000)));
-    this.refuse(busy(name, reason), 'rejected', { 'retry-after': String(retryAfter) });
-  }
-
   onHead(head: ReplyHead): void {
     const body = this.#forwarder?.body;
     this.#client.writeHead(head, body?.askedForUsage ?? false, this.#meter.replyIsTimed());
@@ -157,6 +142,11 @@ export class ProxiedRequest implements RaceListener, ClientListener {
     if (this.#state === 'delivering') {
       this.#client.endWith(null);
       this.#finish('broken', failure);
+    } else if (QUEUE_REFUSALS.includes(failure)) {
+      const { name = '', maxQueueWaitMs = 0 } = this.#arrival.route?.upstream ?? {};
+      // Official SDKs ignore a Retry-After of a minute or more.
+      const retryAfter = Math.min(30, Math.max(1, Math.ceil(maxQueueWaitMs / 1000)));
+      this.refuse(busy(name, failure), 'rejected', { 'retry-after': String(retryAfter) });
     } else if (OUT_OF_DESCRIPTORS.includes(failure)) {
       // Closing the client's connection frees a descriptor.
       this.#arrival.response.shouldKeepAlive = false;

@@ -1,13 +1,13 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { Clock } from '../core/clock.ts';
-import type { Api, AttemptReason, StallKind } from '../core/record.ts';
+import type { AttemptReason, StallKind } from '../core/record.ts';
 import type { Description, Measurement, ReplicaResult, ReplyStage } from '../measure/measurement.ts';
 import type { AttemptObservation } from '../measure/observation.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
 import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
-import type { RequestBody } from './request-body.ts';
+import type { Hedging } from './hedge/hedging.ts';
+import type { BodyContext, RequestBody } from './request-body.ts';
 import type { Route } from './routes.ts';
 import type { SlotSeeker } from './slot-queue.ts';
 import { Attempt, type AttemptListener, type ReplyEnd, type ReplyHead } from './upstream/attempt.ts';
@@ -29,16 +29,20 @@ export interface RoutedRequest {
   readonly meter: Measurement;
 }
 
+export interface OutgoingContext extends BodyContext {
+  hedging: Hedging;
+}
+
 /** What all the attempts of a request share. */
-export interface Outgoing extends RoutedRequest {
-  readonly clock: Clock;
+export interface Outgoing {
+  readonly request: RoutedRequest;
+  readonly context: OutgoingContext;
   readonly body: RequestBody;
-  readonly api: Api;
   /** Replies are kept from the app until one commits. */
-  held: boolean;
+  readonly held: boolean;
   /** Null until the body has been read, and where neither replicas nor hedging need it. */
-  description: Description | null;
-  unhurried: boolean;
+  readonly description: Description | null;
+  readonly unhurried: boolean;
   /** One, or two of a hedged request. */
   readonly sendings: Sending[];
   attemptsMade: number;
@@ -46,10 +50,9 @@ export interface Outgoing extends RoutedRequest {
 
 const NO_STALLS: Sending['stalls'] = { kinds: [], fatal: null };
 
+/** If no slot comes free in time, the `failure` that it hears is one of `QUEUE_REFUSALS`. */
 export interface SendingListener extends AttemptListener {
   onSent?(): void;
-  /** No slot came free in time. */
-  onRefused(reason: string): void;
 }
 
 /**
@@ -82,14 +85,14 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   /** Goes out as soon as it has a slot. `takeSlot` alone sends it now or not at all. */
   queue(): void {
-    const { load, upstream } = this.#outgoing.route;
+    const { load, upstream } = this.#outgoing.request.route;
     this.#mayQueue = true;
     load.slots.enter(this, upstream.maxQueueWaitMs, this.replica !== null);
   }
 
   takeSlot(waitedMs: number): boolean {
-    const { clock, meter, body, route, incoming, method, path, query, websocket, mayBorrow, held } =
-      this.#outgoing;
+    const { request, context, body, held } = this.#outgoing;
+    const { meter, route, incoming, method, path, query, websocket, mayBorrow } = request;
     const { replicas } = route.load;
     const replica = replicas.choose(this.#placement);
     if (replica === null) return false;
@@ -102,14 +105,14 @@ export class Sending implements SlotSeeker, AttemptListener {
       this.stage = 'waiting';
       this.stalls = NO_STALLS;
     }
-    this.#isTest = this.#placement.mayTest && replica.load.health.isDueForTest(clock.now());
+    this.#isTest = this.#placement.mayTest && replica.load.health.isDueForTest(context.clock.now());
     if (this.#isTest) replica.load.health.tester = this;
 
     const name = replicas.several ? replica.name : null;
     meter.observe({ type: 'queued', waitedMs });
     this.observe({ type: 'attemptStart', reason: this.#reason, replica: name, origin: replica.origin, held });
     const headers = upstreamHeaders(incoming, mayBorrow ? replica.authorization : null, body.askedForUsage);
-    this.#attempt = new Attempt(clock, this, this);
+    this.#attempt = new Attempt(context.clock, this, this);
     this.#attempt.send(replica.pool, {
       method,
       path: route.upstreamPath(path, replica) + replica.queryFor(query, mayBorrow),
@@ -122,14 +125,14 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   onRefused(waitedMs: number, reason: string): void {
-    this.#outgoing.meter.observe({ type: 'queued', waitedMs });
-    this.#listener.onRefused(reason);
+    this.#outgoing.request.meter.observe({ type: 'queued', waitedMs });
+    this.#listener.onEnd({ failure: reason });
   }
 
   /** Tells the meter which attempt an observation is of. */
   observe(observation: AttemptObservation, at?: number): void {
     if (this.index > 0) observation.attempt = this.index;
-    this.#outgoing.meter.observe(observation, at);
+    this.#outgoing.request.meter.observe(observation, at);
   }
 
   onHead(head: ReplyHead): void {
@@ -152,7 +155,7 @@ export class Sending implements SlotSeeker, AttemptListener {
     if (ours || replicaIsDown) this.judgeReplica(ours ? null : 'bad');
     this.#endAttempt(failure === null ? 'delivered' : this.#replied ? 'broken' : 'unreachable', failure);
     const movedOn = replicaIsDown && this.#tryNextReplica();
-    this.#outgoing.route.load.slots.admitWaiting();
+    this.#outgoing.request.route.load.slots.admitWaiting();
     if (!movedOn) this.#listener.onEnd(end);
   }
 
@@ -166,7 +169,7 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   /** Gives up whatever it has: a place in the queue, or a slot and a socket. Safe to repeat. */
   cancel(): void {
-    const { meter, route } = this.#outgoing;
+    const { meter, route } = this.#outgoing.request;
     const waitedMs = route.load.slots.leave(this);
     if (waitedMs !== null) meter.observe({ type: 'queued', waitedMs });
     if (this.#attempt === null) return;
@@ -177,7 +180,7 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   /** Only the first word on an attempt counts. */
   judgeReplica(result: ReplicaResult): void {
-    const { replicas, slots } = this.#outgoing.route.load;
+    const { replicas, slots } = this.#outgoing.request.route.load;
     if (this.#replicaJudged || this.replica === null) return;
     this.#replicaJudged = true;
     // A test that has stalled may hang for good, and must not keep the next one from being made.
@@ -189,7 +192,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   #endAttempt(ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled', error: string | null): void {
-    const { route } = this.#outgoing;
+    const { route } = this.#outgoing.request;
     this.#attempt = null;
     if (this.replica === null) return;
     route.load.replicas.vacate(this.replica, this.#placement.needsSlot);
@@ -204,10 +207,11 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   /** Nothing was sent, so this is safe for any request. */
   #tryNextReplica(): boolean {
-    const { body, route } = this.#outgoing;
+    const { body, request } = this.#outgoing;
     const { excluded } = this.#placement;
     if (this.replica !== null) excluded.push(this.replica.load);
-    if (!body.kept || route.load.replicas.all.every(({ load }) => excluded.includes(load))) return false;
+    if (!body.kept || request.route.load.replicas.all.every(({ load }) => excluded.includes(load)))
+      return false;
     if (this.#reason === 'first') this.#reason = 'failed';
     if (!this.#mayQueue) return this.takeSlot(0);
     this.queue();

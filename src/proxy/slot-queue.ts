@@ -1,6 +1,7 @@
 import type { Clock } from '../core/clock.ts';
 
 export const MAX_WAITING = 2000;
+export const QUEUE_REFUSALS: readonly string[] = ['queue_timeout', 'queue_full'];
 
 export interface SlotSeeker {
   /** Takes a slot and goes ahead. False if none is free that it can use. */

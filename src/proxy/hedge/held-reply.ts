@@ -9,26 +9,25 @@ import type { Placement } from '../upstream/replica-set.ts';
 /** `refused` is a reply that says that the request is wrong, which a second attempt would be told too. */
 export type ReplyStanding = 'waiting' | 'ready' | 'refused' | 'failed' | 'unreadable';
 
-export interface HeldReplyOwner {
+export interface HeldReplyListener {
   onSent(): void;
   onHeldHead(reply: HeldReply): void;
   onHeldData(chunks: readonly Buffer[]): void;
-  onHeldEnd(): void;
+  decideSoon(): void;
 }
 
 /** Keeps what one sending brings back until it commits. From then on it only passes it along. */
 export class HeldReply implements SendingListener {
   readonly sending: Sending;
   head: ReplyHead | null = null;
-  readonly #owner: HeldReplyOwner;
+  readonly #race: HeldReplyListener;
   #chunks: Buffer[] = [];
   #end: ReplyEnd | null = null;
-  #queueRefusal: string | null = null;
   #app: SendingListener | null = null;
 
-  constructor(outgoing: Outgoing, reason: AttemptReason, placement: Placement, owner: HeldReplyOwner) {
+  constructor(outgoing: Outgoing, reason: AttemptReason, placement: Placement, race: HeldReplyListener) {
     this.sending = new Sending(outgoing, reason, placement, this);
-    this.#owner = owner;
+    this.#race = race;
   }
 
   /** It is over a ceiling right now, and not through the client's doing. */
@@ -40,7 +39,7 @@ export class HeldReply implements SendingListener {
   standing(until: HedgePolicy['until']): ReplyStanding {
     const { head } = this;
     const { stage } = this.sending;
-    if (head === null) return this.#end === null && this.#queueRefusal === null ? 'waiting' : 'failed';
+    if (head === null) return this.#end === null ? 'waiting' : 'failed';
     if (head.status >= 300) return isServerTrouble(head.status) ? 'failed' : 'refused';
     if (stage === 'begun') return until === 'firstToken' ? 'ready' : 'waiting';
     return stage === 'complete' ? 'ready' : stage;
@@ -63,7 +62,6 @@ export class HeldReply implements SendingListener {
       app.onData(chunks, this.#end);
     }
     if (this.#end !== null) app.onEnd(this.#end);
-    else if (this.#queueRefusal !== null) app.onRefused(this.#queueRefusal);
   }
 
   discard(): void {
@@ -74,12 +72,12 @@ export class HeldReply implements SendingListener {
   onSent(): void {
     // The attempt that had committed could not connect, and this one takes its place.
     if (this.#app !== null) this.sending.observe({ type: 'committed' });
-    this.#owner.onSent();
+    this.#race.onSent();
   }
 
   onHead(head: ReplyHead): void {
     this.head = head;
-    if (this.#app === null) this.#owner.onHeldHead(this);
+    if (this.#app === null) this.#race.onHeldHead(this);
     else this.#app.onHead(head);
   }
 
@@ -89,18 +87,12 @@ export class HeldReply implements SendingListener {
       return;
     }
     for (const chunk of chunks) this.#chunks.push(chunk);
-    this.#owner.onHeldData(chunks);
+    this.#race.onHeldData(chunks);
   }
 
   onEnd(end: ReplyEnd): void {
     this.#end = end;
-    if (this.#app === null) this.#owner.onHeldEnd();
+    if (this.#app === null) this.#race.decideSoon();
     else this.#app.onEnd(end);
-  }
-
-  onRefused(reason: string): void {
-    this.#queueRefusal = reason;
-    if (this.#app === null) this.#owner.onHeldEnd();
-    else this.#app.onRefused(reason);
   }
 }

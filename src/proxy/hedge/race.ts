@@ -4,16 +4,19 @@ import { DEFAULT_BUDGET } from '../../core/budget.ts';
 import type { AttemptReason, StallKind } from '../../core/record.ts';
 import { type Budget, HEDGE_QUANTILES, type HedgePolicy } from '../../core/settings.ts';
 import type { HedgeSkipReason } from '../../core/sink.ts';
-import type { ByteAllowance } from '../byte-allowance.ts';
+import { Loan } from '../byte-allowance.ts';
 import type { Outgoing, SendingListener } from '../sending.ts';
 import type { Placement } from '../upstream/replica-set.ts';
 import type { Hedging } from './hedging.ts';
-import { HeldBytes } from './held-bytes.ts';
-import { HeldReply, type HeldReplyOwner, type ReplyStanding } from './held-reply.ts';
+import { HeldReply, type HeldReplyListener, type ReplyStanding } from './held-reply.ts';
 import { placementOfSecond } from './second-placement.ts';
 
 /** A timer that is this late was delayed by a pause of ours. */
 const LATE_MS = 5;
+/** For all the attempts of a request. */
+const MAX_HELD_BYTES = 4e6;
+/** About what a Buffer costs beyond its bytes, which matters for a stream of small events. */
+const CHUNK_OVERHEAD_BYTES = 128;
 
 export interface RaceListener extends SendingListener {
   abort(kind: StallKind, budgetName: string): void;
@@ -21,11 +24,11 @@ export interface RaceListener extends SendingListener {
   whenWritten(done: () => void): void;
 }
 
-export class Race implements HeldReplyOwner {
+export class Race implements HeldReplyListener {
   readonly #outgoing: Outgoing;
   readonly #placement: Placement;
   readonly #hedging: Hedging;
-  readonly #heldBytes: HeldBytes;
+  readonly #loan: Loan;
   readonly #app: RaceListener;
   readonly #first: HeldReply;
   #second: HeldReply | null = null;
@@ -41,22 +44,19 @@ export class Race implements HeldReplyOwner {
   /** Each reason gets one try at a second attempt. */
   readonly #reasonsTried = new Set<AttemptReason>();
   #skipCounted = false;
+  #heldBytes = 0;
+  #overflowed = false;
   /** While `passing`, the app already gets the first reply, and we watch only to count a second attempt that falls due. */
   #state: 'holding' | 'passing' | 'over' = 'holding';
   /** Why the request can never be sent twice, once that is known. */
   #obstacle: HedgeSkipReason | null = null;
 
-  constructor(
-    outgoing: Outgoing,
-    placement: Placement,
-    hedging: Hedging,
-    allowance: ByteAllowance,
-    app: RaceListener,
-  ) {
+  constructor(outgoing: Outgoing, placement: Placement, app: RaceListener) {
+    const { hedging, bufferBytes } = outgoing.context;
     this.#outgoing = outgoing;
     this.#placement = placement;
     this.#hedging = hedging;
-    this.#heldBytes = new HeldBytes(allowance);
+    this.#loan = new Loan(bufferBytes, Number.POSITIVE_INFINITY);
     this.#app = app;
     this.#first = new HeldReply(outgoing, 'first', placement, this);
     outgoing.sendings.push(this.#first.sending);
@@ -66,7 +66,7 @@ export class Race implements HeldReplyOwner {
   }
 
   onSent(): void {
-    this.#sentAt ??= this.#outgoing.clock.now();
+    this.#sentAt ??= this.#outgoing.context.clock.now();
     this.#startTimer();
     this.decideSoon();
   }
@@ -77,11 +77,11 @@ export class Race implements HeldReplyOwner {
   }
 
   onHeldData(chunks: readonly Buffer[]): void {
-    this.#heldBytes.add(chunks);
-    this.decideSoon();
-  }
-
-  onHeldEnd(): void {
+    for (const { length } of chunks) {
+      this.#heldBytes += length;
+      this.#overflowed ||=
+        this.#heldBytes > MAX_HELD_BYTES || !this.#loan.take(length + CHUNK_OVERHEAD_BYTES);
+    }
     this.decideSoon();
   }
 
@@ -111,7 +111,7 @@ export class Race implements HeldReplyOwner {
     const ready = ofFirst === 'refused' ? this.#first : replies[standings.indexOf('ready')];
 
     if (ready !== undefined) this.#commit(ready, ofFirst);
-    else if (this.#heldBytes.overflowed || standings.includes('unreadable'))
+    else if (this.#overflowed || standings.includes('unreadable'))
       this.#commit(live.find(({ stalled }) => !stalled) ?? live[0] ?? this.#lastFailure, ofFirst);
     else if (this.#awaitsDescription(ofFirst) || this.#trySecond(ofFirst)) return;
     else if (live.length === 0) this.#commit(this.#lastFailure, ofFirst);
@@ -122,7 +122,7 @@ export class Race implements HeldReplyOwner {
   /** The request is over. */
   stop(): void {
     if (this.#state === 'passing') this.#decide();
-    if (this.#state === 'holding') this.#heldBytes.giveBack();
+    if (this.#state === 'holding') this.#loan.repay();
     const gaveUpWaiting = this.#state === 'holding' && (this.#slow || this.#reasonsTried.has('stalled'));
     if (gaveUpWaiting) this.#noteCommitTime(Number.POSITIVE_INFINITY);
     this.#end();
@@ -156,12 +156,13 @@ export class Race implements HeldReplyOwner {
     if (!body.keeping) this.#obstacle = 'too_large';
     else if (!description.repeatable) this.#obstacle = 'unsafe';
     // A first attempt that went out during the upload cannot be slow before the upload's end.
-    if (this.#sentAt !== null) this.#sentAt = this.#outgoing.clock.now();
+    if (this.#sentAt !== null) this.#sentAt = this.#outgoing.context.clock.now();
     this.#startTimer();
   }
 
   #startTimer(): void {
-    const { clock, meter } = this.#outgoing;
+    const { clock } = this.#outgoing.context;
+    const { meter } = this.#outgoing.request;
     if (!this.#policy || this.#sentAt === null || this.#cancelTimer !== null) return;
     const { after, until } = this.#policy;
     const delayMs =
@@ -179,11 +180,11 @@ export class Race implements HeldReplyOwner {
   }
 
   #trySecond(ofFirst: ReplyStanding | undefined): boolean {
-    const { meter, route, unhurried } = this.#outgoing;
+    const { meter, route } = this.#outgoing.request;
     const { head, sending, stalled } = this.#first;
     // The `total` ceiling counts from the request's arrival, so it would end a second attempt too.
     if (sending.stalls.fatal === 'total') return false;
-    const slow = this.#slow && !unhurried;
+    const slow = this.#slow && !this.#outgoing.unhurried;
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null || this.#reasonsTried.has(reason) || this.#second !== null) return false;
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;
@@ -219,7 +220,7 @@ export class Race implements HeldReplyOwner {
       this.#noteCommitTime(Number.POSITIVE_INFINITY);
       this.#first.sending.judgeReplica('bad');
     } else if (ofFirst === 'ready') {
-      this.#noteCommitTime(this.#outgoing.clock.now() - (this.#sentAt ?? 0));
+      this.#noteCommitTime(this.#outgoing.context.clock.now() - (this.#sentAt ?? 0));
     }
     this.#end();
     for (const reply of this.#replies) if (reply !== winner) reply.discard();
@@ -236,12 +237,12 @@ export class Race implements HeldReplyOwner {
   /** What was held stays in memory for as long as the client does not read it. */
   #handOver(reply: HeldReply): void {
     reply.commit(this.#app);
-    this.#app.whenWritten(() => this.#heldBytes.giveBack());
+    this.#app.whenWritten(() => this.#loan.repay());
   }
 
   #noteCommitTime(ms: number): void {
     if (typeof this.#policy?.after === 'string')
-      this.#outgoing.meter.observe({ type: 'commitTimed', until: this.#policy.until, ms });
+      this.#outgoing.request.meter.observe({ type: 'commitTimed', until: this.#policy.until, ms });
   }
 
   #end(): void {
