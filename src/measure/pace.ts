@@ -5,24 +5,18 @@ const MAX_STEPS = 2 * STEPS_PER_WINDOW + 4;
 
 /** A stream's recent waits, each with the tokens that ended it. */
 export class Pace {
-  readonly #waitsMs: number[] = [];
-  readonly #tokens: number[] = [];
+  #steps: { waitMs: number; tokens: number }[] = [];
 
   add(waitMs: number, tokens: number, windowMs: number): void {
-    const last = this.#waitsMs.length - 1;
-    const mergedMs = (this.#waitsMs[last] ?? Number.POSITIVE_INFINITY) + waitMs;
-    if (mergedMs < windowMs / STEPS_PER_WINDOW) {
-      this.#waitsMs[last] = mergedMs;
-      this.#tokens[last] = (this.#tokens[last] ?? 0) + tokens;
-      return;
-    }
-    this.#waitsMs.push(waitMs);
-    this.#tokens.push(tokens);
-    if (last >= MAX_STEPS) this.#forget(1);
+    const last = this.#steps.at(-1);
+    if (last !== undefined && last.waitMs + waitMs < windowMs / STEPS_PER_WINDOW) {
+      last.waitMs += waitMs;
+      last.tokens += tokens;
+    } else if (this.#steps.push({ waitMs, tokens }) > MAX_STEPS + 1) this.#steps.shift();
   }
 
   clear(): void {
-    this.#forget(this.#waitsMs.length);
+    this.#steps = [];
   }
 
   /**
@@ -35,9 +29,8 @@ export class Pace {
     let longestTokens = 0;
     let restMs = 0;
     let restTokens = 0;
-    for (let index = this.#waitsMs.length - 1; index >= 0; index--) {
-      const waitMs = this.#waitsMs[index] ?? 0;
-      const tokens = this.#tokens[index] ?? 0;
+    for (let index = this.#steps.length - 1; index >= 0; index--) {
+      const { waitMs = 0, tokens = 0 } = this.#steps[index] ?? {};
       if (waitMs > longestMs) {
         restMs += longestMs;
         restTokens += longestTokens;
@@ -50,15 +43,10 @@ export class Pace {
       if (restMs >= windowMs) return restTokens * 1000 < minPerSecond * restMs;
       if (restTokens >= plenty) {
         // Nothing older can matter again, which keeps a healthy stream's history to a few steps.
-        if (index > 8) this.#forget(index);
+        if (index > 8) this.#steps.splice(0, index);
         return false;
       }
     }
     return false;
-  }
-
-  #forget(oldest: number): void {
-    this.#waitsMs.splice(0, oldest);
-    this.#tokens.splice(0, oldest);
   }
 }
