@@ -1,7 +1,7 @@
-// What `run` and `serve` print at their end: the report's summary of what this process saw.
+// What `run` and `serve` print at their end: the report's summary of the calls that this process saw.
 
-import { formatCount } from '../core/format.ts';
-import type { LogLine } from '../core/record.ts';
+import { counted, formatCount } from '../core/format.ts';
+import type { LogLine, RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Sink } from '../core/sink.ts';
 import { printable } from '../core/text.ts';
@@ -18,9 +18,12 @@ export class SummarySink implements Sink {
   readonly name = 'summary';
   readonly #requests = new Ring<LogLine>(KEPT_LINES);
   readonly #stages = new Ring<LogLine>(KEPT_LINES);
+  /** Requests that call no model, such as for a list of them. */
+  #others = 0;
 
-  onRecord(line: LogLine): void {
-    this.#requests.add(line);
+  onRecord(record: RequestRecord): void {
+    if (record.api === 'other') this.#others++;
+    else this.#requests.add(record);
   }
 
   onStage(line: LogLine): void {
@@ -30,7 +33,9 @@ export class SummarySink implements Sink {
   /** Null if no request came. */
   text({ budgets, tasks, log }: Pick<Settings, 'budgets' | 'tasks' | 'log'>): string | null {
     const seen = this.#requests.added;
-    if (seen === 0) return null;
+    if (seen + this.#others === 0) return null;
+    if (seen === 0)
+      return `tailspan: no call to a model came, only ${counted(this.#others, 'other request')}.\n`;
     const lines = [...this.#requests.toArray(), ...this.#stages.toArray()];
     const report = buildReport(lines, { budgets, taskIdleMs: tasks.idleMs });
     const part =

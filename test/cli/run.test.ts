@@ -82,6 +82,14 @@ test('the official clients reach their own upstreams, and the summary follows', 
   );
 });
 
+test('the summary counts only calls to a model', async () => {
+  const list = `await (await fetch(process.env.OPENAI_BASE_URL + '/models')).text();`;
+  const both = await run(node(list + ONE_CALL));
+  expect(both.records().map(({ api }) => api)).toEqual(['other', 'openai.chat']);
+  expect(both.stderr).toContain('Of 1 request,');
+  expect((await run(node(list))).stderr).toContain('no call to a model came, only 1 other request.');
+});
+
 test('a base URL without a version gains none', async () => {
   await run(node(ONE_CALL), { env: { OPENAI_BASE_URL: openai.url } });
   expect(openai.calls.at(-1).request.url).toBe('/chat/completions');
