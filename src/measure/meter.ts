@@ -8,8 +8,9 @@ import type { MeasurementOpener } from './measurement.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
 import { RecentWaits } from './recent-waits.ts';
-import { RequestMeter } from './request-meter.ts';
+import { RequestMeter, type SocketOpener } from './request-meter.ts';
 import type { MeterDependencies, MeterServices } from './services.ts';
+import { SocketMeter } from './socket-meter.ts';
 import { TaskLinker } from './task-linker.ts';
 import { TaskTracker } from './task-tracker.ts';
 import { SHIFTS, Ticker } from './ticker.ts';
@@ -59,7 +60,6 @@ export class Meter implements MeasurementOpener {
       }),
       waits: new RecentWaits(),
       reasoningModels: this.#reasoningModels,
-      open: (start) => this.open(start),
       onFinished: (request) => {
         this.#open.delete(request);
         for (const shift of this.#shifts) shift.delete(request);
@@ -71,13 +71,16 @@ export class Meter implements MeasurementOpener {
 
   open(start: RequestStart): RequestMeter {
     this.#services.ticker.start();
-    const request = new RequestMeter(start, this.#services);
+    const request = new RequestMeter(start, this.#services, this.#openSocket);
     this.#open.add(request);
     this.#shifts[this.#opened++ % SHIFTS]?.add(request);
     this.#unrecorded++;
     this.#services.telemetry.onOpen(request);
     return request;
   }
+
+  readonly #openSocket: SocketOpener = (handshake, start) =>
+    new SocketMeter(handshake, start, (turn) => this.open(turn));
 
   /** Settles when every request opened so far has its record. */
   idle(): Promise<void> {

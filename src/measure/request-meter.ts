@@ -26,13 +26,14 @@ import { clientWaitOf, judgeLeaving, learnWaits } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
 import { RequestTask } from './request-task.ts';
 import type { MeterServices } from './services.ts';
-import { SocketMeter } from './socket-meter.ts';
 import { type Breach, concernsRequest } from './stalls.ts';
 import { settleTokenCounts } from './token-counts.ts';
 import { UploadClock } from './upload-clock.ts';
 
 /** A second attempt costs money, so its percentile rests on more calls than the patience does. */
 const MIN_COMMIT_TIMES = 100;
+
+export type SocketOpener = (handshake: RequestMeter, start: SocketStart) => SocketMeasurement;
 
 /** Once the request is over, its body and then its reply may still be with a decompressor. */
 type MeterPhase =
@@ -50,6 +51,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   readonly app: string | null;
   readonly start: RequestStart;
   readonly services: MeterServices;
+  readonly #openSocket: SocketOpener;
   readonly body = new BodyMeter();
   readonly task: RequestTask;
   readonly upload = new UploadClock();
@@ -72,13 +74,14 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   #clientLeft = false;
   #announcer: Announcer | null = null;
 
-  constructor(start: RequestStart, services: MeterServices) {
+  constructor(start: RequestStart, services: MeterServices, openSocket: SocketOpener) {
     const { clock, losses, settings } = services;
     const { dialect, header, turn } = start;
     const now = clock.now();
     this.receivedAt = start.dueAt ?? turn?.beganAt ?? now;
     this.start = start;
     this.services = services;
+    this.#openSocket = openSocket;
     this.task = new RequestTask(services);
     this.startedAtEpochMs = clock.epochMs() - Math.round(now - this.receivedAt);
     this.id = newRequestId(this.startedAtEpochMs);
@@ -156,7 +159,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   openSocket(start: SocketStart): SocketMeasurement {
-    return new SocketMeter(this, start);
+    return this.#openSocket(this, start);
   }
 
   patienceMs(): number | null {

@@ -3,9 +3,7 @@ import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
 import type { MemoryBound } from './memory-bound.ts';
-import type { RequestStart } from './observation.ts';
 import type { RecentWaits } from './recent-waits.ts';
-import type { RequestMeter } from './request-meter.ts';
 import type { TaskLinker } from './task-linker.ts';
 import type { TaskTracker } from './task-tracker.ts';
 import type { Ticker } from './ticker.ts';
@@ -29,8 +27,6 @@ export interface MeterServices extends MeterDependencies {
   tasks: TaskTracker;
   waits: RecentWaits;
   reasoningModels: ReadonlySet<string>;
-  /** For the turns of a WebSocket. */
-  open(start: RequestStart): RequestMeter;
   onFinished(request: WatchedRequest): void;
   onRecorded(record: RequestRecord, request: WatchedRequest): void;
 }

@@ -10,7 +10,7 @@ import {
 } from '../protocols/websocket/messages.ts';
 import type { TurnFollower, TurnOpener, TurnOpening } from '../protocols/websocket/protocol.ts';
 import type { SocketMeasurement, SocketStart } from './measurement.ts';
-import type { Ending } from './observation.ts';
+import type { Ending, RequestStart } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
 import type { RequestTask } from './request-task.ts';
 import { type TurnContext, TurnMeter } from './turn-meter.ts';
@@ -27,6 +27,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   clientBlocked = false;
   /** The meter of the socket's own record, whose handshake its turns share. */
   readonly #handshake: RequestMeter;
+  readonly #openTurn: (start: RequestStart) => RequestMeter;
   readonly #options: SocketStart;
   readonly #frames: Record<SocketSide, FrameReader>;
   readonly #messages: MessageReader;
@@ -41,8 +42,13 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   #messageBeganAt = 0;
   #latestTask: RequestTask | null = null;
 
-  constructor(handshake: RequestMeter, options: SocketStart) {
+  constructor(
+    handshake: RequestMeter,
+    options: SocketStart,
+    openTurn: (start: RequestStart) => RequestMeter,
+  ) {
     this.#handshake = handshake;
+    this.#openTurn = openTurn;
     this.#options = options;
     this.#follower = options.protocol?.follow(this, new URLSearchParams(options.query)) ?? null;
     this.#messages = new MessageReader(options.allowance, this);
@@ -123,7 +129,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
     const handshake = this.#handshake;
     const { protocol, allowance, inFlight, onAbort } = this.#options;
     const { method, path, upstreamPath, upstream, header } = handshake.start;
-    const request = handshake.services.open({
+    const request = this.#openTurn({
       method,
       path,
       upstreamPath,

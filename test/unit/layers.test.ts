@@ -35,18 +35,32 @@ test('no name of a type or class is declared twice', () => {
   expect(names.filter((name, index) => names.indexOf(name) !== index)).toEqual([]);
 });
 
+const imports = readdirSync(SOURCE, { recursive: true })
+  .filter((name) => /\.tsx?$/.test(name))
+  .map((name) => join(SOURCE, name))
+  .flatMap((file) =>
+    [...readFileSync(file, 'utf8').matchAll(/(?:from |import\(?\s*)'(\.[^']+)'/g)].map(([, path]) => ({
+      file,
+      target: join(dirname(file), path),
+    })),
+  );
+
 test('imports run one way', () => {
-  const imports = readdirSync(SOURCE, { recursive: true })
-    .filter((name) => /\.tsx?$/.test(name))
-    .map((name) => join(SOURCE, name))
-    .flatMap((file) =>
-      [...readFileSync(file, 'utf8').matchAll(/(?:from |import\(?\s*)'(\.[^']+)'/g)].map(([, path]) => ({
-        file,
-        target: join(dirname(file), path),
-      })),
-    );
   expect(imports.length).toBeGreaterThan(500);
   expect(imports.filter(({ file, target }) => layerOf(target) > layerOf(file))).toEqual([]);
+});
+
+test('no file imports itself by way of others, even for a type', () => {
+  const cleared = new Set();
+  const circlesFrom = (file, path) => {
+    if (path.includes(file)) return [[...path.slice(path.indexOf(file)), file].join(' > ')];
+    if (cleared.has(file)) return [];
+    cleared.add(file);
+    return imports
+      .filter((one) => one.file === file)
+      .flatMap(({ target }) => circlesFrom(target, [...path, file]));
+  };
+  expect(imports.flatMap(({ file }) => circlesFrom(file, []))).toEqual([]);
 });
 
 test('the relay knows the meter only by its interface', () => {

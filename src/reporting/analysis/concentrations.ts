@@ -3,7 +3,7 @@ import { formatDuration } from '../../core/format.ts';
 import { type Concentration, FAST, findCauses, SLOW } from './causes.ts';
 import type { IncidentStory } from './event-findings.ts';
 import { type Factor, isServerFactor } from './factors.ts';
-import type { Finding } from './findings.ts';
+import type { Finding } from './finding.ts';
 import { figureSample } from './groups.ts';
 import { type Health, PAUSED, UNJUDGED } from './health.ts';
 import type { Incident } from './incidents.ts';
@@ -17,13 +17,12 @@ export interface SlowSplit {
   speeds: Uint8Array;
 }
 
-/** The slowest 5%, leaving out what the proxy's own pauses held up. */
+/** The slowest 5%, leaving out what the proxy's own pauses delayed. */
 export function slowestOf(ledger: Ledger, { states }: Health, measure: 'total' | 'firstToken'): SlowSplit {
   const samples = new Float64Array(states.length);
-  let next = 0;
-  ledger.forEach((row) => {
-    const counts = row.names.stage === null && states[next] !== PAUSED;
-    samples[next++] = (counts ? figureSample(row, measure) : null) ?? Number.NaN;
+  ledger.forEach((row, place) => {
+    const counts = row.names.stage === null && states[place] !== PAUSED;
+    samples[place] = (counts ? figureSample(row, measure) : null) ?? Number.NaN;
   });
   const sorted = sortedSample(samples);
   // Equal values stay together: all slow if they reach the maximum, as at a timeout, and otherwise all fast.

@@ -10,7 +10,7 @@ import {
 } from '../../core/format.ts';
 import { shareSampleOf } from '../../core/samples.ts';
 import { isServerFactor } from './factors.ts';
-import type { Finding } from './findings.ts';
+import type { Finding } from './finding.ts';
 import { type Health, PAUSED, TROUBLED, TroubleCount } from './health.ts';
 import { type Incident, isInside } from './incidents.ts';
 import type { Ledger } from './ledger.ts';
@@ -38,9 +38,7 @@ export function tellIncident(ledger: Ledger, { states, times }: Health, incident
   }
   const troubled: LedgerRow[] = [];
   const models = new Set<string | null>();
-  let next = 0;
-  ledger.forEach((row) => {
-    const place = next++;
+  ledger.forEach((row, place) => {
     if (row.names.stage === null && scope?.factor.levels[place] === scope?.level) models.add(row.names.model);
     if (states[place] === TROUBLED && isInside(incident, place)) troubled.push(row);
   });
@@ -94,9 +92,8 @@ function troubleText(rows: readonly LedgerRow[]): string {
 
 export function proxyPauses(ledger: Ledger, { states }: Health): Finding[] {
   const paused: LedgerRow[] = [];
-  let place = 0;
-  ledger.forEach((row) => {
-    if (states[place++] === PAUSED) paused.push(row);
+  ledger.forEach((row, place) => {
+    if (states[place] === PAUSED) paused.push(row);
   });
   if (paused.length === 0) return [];
   const worst = paused.reduce((a, b) => ((b.loopLagMs ?? 0) > (a.loopLagMs ?? 0) ? b : a));

@@ -3,6 +3,7 @@ import { SLOW } from './causes.ts';
 import { concentrations, type SlowSplit, slowestOf, withoutEffects } from './concentrations.ts';
 import { proxyPauses, retries, tellIncident } from './event-findings.ts';
 import { factorsOf } from './factors.ts';
+import type { Finding } from './finding.ts';
 import { keyName } from './group-keys.ts';
 import { figureSample, type GroupSamples } from './groups.ts';
 import { type Health, healthOf, PAUSED } from './health.ts';
@@ -13,27 +14,6 @@ import { projectChains } from './projection.ts';
 import { binomialTail } from './significance.ts';
 import { countUpTo, ENOUGH_SAMPLES, type PercentileMethod, percentile } from './statistics.ts';
 import { PHASE_NAMES, PHASES, phasesOf, type WaitPhase, WaitSum } from './wait.ts';
-
-export interface Finding {
-  kind:
-    | 'incident'
-    | 'proxyPause'
-    | 'inversion'
-    | 'concentration'
-    | 'phase'
-    | 'heavyTail'
-    | 'retries'
-    | 'projection';
-  text: string;
-  /** What the slow requests of a concentration or an incident share, such as `model` or `cacheMiss`. */
-  factor?: string;
-  /** For an incident: the factor's value, and when the first and the last troubled request began. */
-  name?: string;
-  from?: string;
-  to?: string;
-  /** How many requests an incident, the proxy's pauses or retries concern. */
-  requests?: number;
-}
 
 /** For each kind of finding, the most that noise may produce it, all of its comparisons together. */
 const ALPHA = 0.002;
@@ -87,9 +67,8 @@ function tailPhase(ledger: Ledger, { speeds }: SlowSplit): Finding[] {
   const fastSum = new WaitSum();
   const slowSum = new WaitSum();
   const slowPhases: Record<WaitPhase, number>[] = [];
-  let index = 0;
-  ledger.forEach((row) => {
-    const speed = speeds[index++];
+  ledger.forEach((row, place) => {
+    const speed = speeds[place];
     const phases = speed ? phasesOf(row) : null;
     if (phases) (speed === SLOW ? slowSum : fastSum).add(phases, null);
     if (phases && speed === SLOW) slowPhases.push(phases);
@@ -101,10 +80,12 @@ function tailPhase(ledger: Ledger, { speeds }: SlowSplit): Finding[] {
     PHASES.reduce((sum, phase) => sum + wait[phase], 0);
   if (whole(slow) < 2 * whole(fast)) return [];
   return PHASES.flatMap((phase): Finding[] => {
-    const held = slowPhases.filter((one) => one[phase] - fast[phase] > (whole(one) - whole(fast)) / 2).length;
-    if (binomialTail(held, slow.n, 0.5) >= ALPHA / PHASES.length) return [];
+    const worst = slowPhases.filter(
+      (one) => one[phase] - fast[phase] > (whole(one) - whole(fast)) / 2,
+    ).length;
+    if (binomialTail(worst, slow.n, 0.5) >= ALPHA / PHASES.length) return [];
     const text =
-      `The tail is in the ${PHASE_NAMES[phase]} phase, which holds most of the extra time in ${held} of the ` +
+      `The tail is in the ${PHASE_NAMES[phase]} phase, which holds most of the extra time in ${worst} of the ` +
       `${slow.n} slowest streams. It averages ${formatDuration(slow[phase])} there and ` +
       `${formatDuration(fast[phase])} in the rest.`;
     return [{ kind: 'phase', text }];
@@ -114,10 +95,8 @@ function tailPhase(ledger: Ledger, { speeds }: SlowSplit): Finding[] {
 /** For each model, the totals that the proxy's own pauses lengthened. */
 function pausedTotals(ledger: Ledger, { states }: Health): Map<unknown, number[]> {
   const totals = new Map<unknown, number[]>();
-  if (!states.includes(PAUSED)) return totals;
-  let place = 0;
-  ledger.forEach((row) => {
-    if (states[place++] !== PAUSED) return;
+  ledger.forEach((row, place) => {
+    if (states[place] !== PAUSED) return;
     if (!totals.has(row.names.model)) totals.set(row.names.model, []);
     totals.get(row.names.model)?.push(figureSample(row, 'total') ?? 0);
   });

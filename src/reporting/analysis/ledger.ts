@@ -11,15 +11,6 @@ import { hashOf, LedgerRow, NAME_FIELDS, pack, ROW_WIDTH, type RowNames, type Ro
 const ROWS_PER_PAGE = 1024;
 const SLOWEST_KEPT = 20;
 
-/** Finds the one `RowNames` for some values, a level for each, without building a key for every line. */
-interface NameTree {
-  names?: RowNames;
-  branches?: Map<unknown, NameTree>;
-  /** The branch taken last, since most fields repeat from line to line and a comparison is cheaper than a lookup. */
-  last?: NameTree;
-  value?: unknown;
-}
-
 export interface LedgerOptions extends TimeRange {
   /** With these, even none, every record is matched afresh. Without, it keeps its stored budget's name. */
   budgets?: readonly Budget[];
@@ -42,7 +33,7 @@ export class Ledger {
   readonly #pages: Float64Array[] = [];
   readonly #times: (number | null)[] = [];
   readonly #names: RowNames[] = [];
-  readonly #nameTree: NameTree = {};
+  readonly #namesByKey = new Map<string, RowNames>();
   readonly #flagged = new Map<number | null, FlaggedRequest>();
   #order: number[] = [];
 
@@ -74,10 +65,11 @@ export class Ledger {
     return [...this.#flagged.values()];
   }
 
-  /** The rows that pass the name filters and began in range. */
-  forEach(visit: (row: LedgerRow) => void, range: TimeRange = this.#options): void {
+  /** The rows that pass the name filters and began in range, each with its place among them. */
+  forEach(visit: (row: LedgerRow, place: number) => void, range: TimeRange = this.#options): void {
+    let place = 0;
     this.forEachKept((row) => {
-      if (row.names.selected && inRange(range, row.at)) visit(row);
+      if (row.names.selected && inRange(range, row.at)) visit(row, place++);
     });
   }
 
@@ -118,38 +110,25 @@ export class Ledger {
     if (place === 0) this.#pages.push(new Float64Array(ROWS_PER_PAGE * ROW_WIDTH));
     const page = this.#pages.at(-1);
     if (page) pack(record, page, place * ROW_WIDTH);
-    let tree = branchOf(branchOf(this.#nameTree, stage), record.budget);
-    for (const field of NAME_FIELDS) tree = branchOf(tree, record[field]);
-    for (const { kind, cause } of record.stalls) tree = branchOf(branchOf(tree, kind), cause);
-    tree.names ??= this.#namesOf(record, stage);
-    this.#names.push(tree.names);
-    return tree.names;
+    const stalls = record.stalls.map(({ kind, cause }) => ({ kind, cause }));
+    const key = JSON.stringify([stage, record.budget, stalls, NAME_FIELDS.map((field) => record[field])]);
+    const names = this.#namesByKey.get(key) ?? { ...this.#namesOf(record, stage), stalls };
+    this.#namesByKey.set(key, names);
+    this.#names.push(names);
+    return names;
   }
 
-  #namesOf(record: RowSource, stage: string | null): RowNames {
+  #namesOf(record: RowSource, stage: string | null): Omit<RowNames, 'stalls'> {
     const { budgets, filter = {} } = this.#options;
     const { stream, timed, transport, taskSource, outcome, status, finishReason, api } = record;
     const { upstream, replica = null, app, responseModel, model } = record;
     const names = { upstream, replica, app, responseModel, model, api, stage };
     return {
       ...{ ...names, stream, timed, transport, taskSource, outcome, status, finishReason },
-      stalls: record.stalls.map(({ kind, cause }) => ({ kind, cause })),
       budget: budgets ? matchBudget(budgets, names) : { ...DEFAULT_BUDGET, name: record.budget },
       selected: passesFilter(filter, names),
     };
   }
-}
-
-function branchOf(tree: NameTree, value: unknown): NameTree {
-  if (tree.last && tree.last.value === value) return tree.last;
-  tree.branches ??= new Map();
-  let branch = tree.branches.get(value);
-  if (!branch) {
-    branch = { value, last: undefined, branches: undefined, names: undefined };
-    tree.branches.set(value, branch);
-  }
-  tree.last = branch;
-  return branch;
 }
 
 function stageAsRequest({ app, task, budget, totalMs }: StageRecord): RowSource {
