@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { loadBudgetSettings } from '../core/config/load.ts';
 import { readDuration } from '../core/config/units.ts';
-import { UserError } from '../core/errors.ts';
+import { badFlag, UserError } from '../core/errors.ts';
 import { DEFAULT_SETTINGS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { ReportBuilder, type ReportOptions } from '../reporting/analysis/report.ts';
@@ -77,16 +77,12 @@ export async function prepare(paths: string[], flags: LogOptions): Promise<Analy
   return analysis;
 }
 
-export function analyse(
+export async function analyse(
   paths: string[],
   options: ReportOptions,
 ): Promise<ReturnType<ReportBuilder['finish']>> {
   const builder = new ReportBuilder(options);
-  return readInto(
-    { paths, options },
-    (line) => builder.add(line),
-    (skippedLines) => builder.finish(skippedLines),
-  );
+  return builder.finish(await readInto(builder, { paths, options }));
 }
 
 /** The log of a command, which is read under a progress bar. */
@@ -101,32 +97,29 @@ export async function openLog(paths: readonly string[]): Promise<LogSource> {
   };
 }
 
-/** Reads the logs, and says on stderr what it had to leave out. */
-export async function readInto<Result>(
+/** Reads the logs, says on stderr what it had to leave out, and returns how many lines it skipped. */
+export async function readInto(
+  taker: { add(line: LoggedLine): void },
   { paths, options }: Analysis,
-  add: (line: LoggedLine) => void,
-  finish: (skippedLines: number) => Result,
-): Promise<Result> {
+): Promise<number> {
   const range = {
     sinceEpochMs: options.earlier?.sinceEpochMs ?? options.sinceEpochMs,
     untilEpochMs: options.untilEpochMs,
     taskIdleMs: options.taskIdleMs ?? DEFAULT_SETTINGS.tasks.idleMs,
   };
-  const { skippedLines, warnings } = await readRange(await openLog(paths), range, add);
+  const { skippedLines, warnings } = await readRange(await openLog(paths), range, (line) => taker.add(line));
   for (const warning of warnings) notice(`tailspan: ${warning}`);
-  return finish(skippedLines);
+  return skippedLines;
 }
 
 function windowOf(text: string): VerdictWindow {
   if (text.toLowerCase() === 'all') return 'all';
   if (/^\d{1,15}$/.test(text) && Number(text) > 0) return Number(text);
-  throw new UserError(
-    `--window: expected a number of samples such as 1000, or all, but got "${printable(text)}".`,
-  );
+  throw badFlag('--window', 'a number of samples such as 1000, or all', text);
 }
 
 function stepBackOf(text: string): number {
   const ms = readDuration(text);
   if (ms && ms <= MAX_STEP_BACK_MS) return ms;
-  throw new UserError(`--against: expected a duration such as 1d or 7d, but got "${printable(text)}".`);
+  throw badFlag('--against', 'a duration such as 1d or 7d', text);
 }

@@ -1,6 +1,6 @@
 import { printable } from '../core/text.ts';
 
-export type CsvCell = string | number | boolean | null | undefined;
+type CsvCell = string | number | boolean | null | undefined;
 
 /** A spreadsheet runs a cell that begins with one of these, also in their full-width forms. */
 const FORMULA = /^\s*[=+\-@＝＋－＠]/;

@@ -1,7 +1,6 @@
 // `tailspan requests`: the records of a log that match, as a table, JSON lines or CSV.
-import { EXIT, UserError } from '../core/errors.ts';
+import { badFlag, EXIT, UserError } from '../core/errors.ts';
 import { OUTCOMES } from '../core/record.ts';
-import { printable } from '../core/text.ts';
 import type { LogFilter } from '../telemetry/log/filter.ts';
 import type { LoggedRequest } from '../telemetry/log/logged-line.ts';
 import { openLog, type SelectionFlags, select } from './analyse.ts';
@@ -66,11 +65,11 @@ function outcomesOf(text: string): LogFilter['outcomes'] {
   return text.split(',').map((name) => {
     const outcome = known.find((candidate) => candidate === name.trim().toLowerCase());
     if (outcome) return outcome;
-    throw new UserError(`--outcome: expected one of ${known.join(', ')}, but got "${printable(text)}".`);
+    throw badFlag('--outcome', `one of ${known.join(', ')}`, text);
   });
 }
 
 function countOf(text: string): number {
   if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_SLOWEST) return Number(text);
-  throw new UserError(`--slowest: expected a number from 1 to ${MAX_SLOWEST}, but got "${printable(text)}".`);
+  throw badFlag('--slowest', `a number from 1 to ${MAX_SLOWEST}`, text);
 }

@@ -8,11 +8,8 @@ import { print } from './output.ts';
 export async function suggest(paths: string[], flags: SelectionFlags): Promise<number> {
   const analysis = select(paths, flags);
   const ledger = new Ledger(analysis.options);
-  const found = await readInto(
-    analysis,
-    (line) => ledger.add(line),
-    () => workloadsOf(ledger),
-  );
+  await readInto(ledger, analysis);
+  const found = workloadsOf(ledger);
   if (found.workloads.length === 0) {
     throw new UserError(
       `too few samples: a budget needs ${MIN_USUAL_CALLS} calls to one model that went well.`,

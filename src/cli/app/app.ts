@@ -32,7 +32,7 @@ import { startSpans } from './start-spans.ts';
 /** How long a stop waits for a sink that does not answer. Leaves time to exit within ten seconds. */
 const FLUSH_LIMIT_MS = 9500;
 
-export interface AppOptions {
+interface AppOptions {
   clock?: Clock;
   /** Without it the app prints nothing. */
   terminal?: TerminalStreams;

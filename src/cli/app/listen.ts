@@ -20,7 +20,7 @@ const PROXY_RETRY_MS = 1;
 const ADMIN_RETRY_MS = 100;
 const PROBE_LIMIT_MS = 3000;
 
-export interface PortOptions {
+interface PortOptions {
   notice(message: string): void;
   /** Ends the wait for a port. */
   stopping: AbortSignal;

@@ -4,7 +4,7 @@ import { type MetricsOptions, MetricsSink } from '../../telemetry/metrics/metric
 import { unmatchedGlobs } from '../../telemetry/metrics/store.ts';
 import { otlpTarget } from '../../telemetry/otlp/target.ts';
 
-export interface StartedMetrics {
+interface StartedMetrics {
   metrics: MetricsSink;
   /** Null unless the metrics are also pushed over OTLP, as is the collector's origin. */
   pusher: Sink | null;

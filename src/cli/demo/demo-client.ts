@@ -8,7 +8,7 @@ export interface DemoMessage {
   content: string;
 }
 
-export interface DemoPrompt {
+interface DemoPrompt {
   app: string;
   model: string;
   messages: DemoMessage[];
@@ -17,14 +17,14 @@ export interface DemoPrompt {
   fault?: SimFault;
 }
 
-export interface DemoReply {
+interface DemoReply {
   id: string;
   text: string;
   firstTokenMs: number | null;
   totalMs: number;
 }
 
-export interface DemoClient {
+interface DemoClient {
   /** Rejects when the call fails. */
   ask(prompt: DemoPrompt): Promise<DemoReply>;
   report(kind: 'client' | 'stage', body: object): Promise<void>;

@@ -43,7 +43,7 @@ export const DEMO_BUDGETS: Budget[] = [
   CHAT_BUDGET,
 ];
 
-/** Two unlucky users take these in turn, half a turn apart, so that one of them is nearly always stalled. */
+/** Two unlucky users take these in order, half a stall apart, so that one of them is nearly always stalled. */
 const TROUBLE: { model: string; fault: SimFault }[][] = [
   [
     { model: HARE, fault: 'gap' },
@@ -103,19 +103,19 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     await pauseAbout(model === HARE ? 100 : 800);
   }
 
-  async function user(startMs: number, turns: (() => Promise<void>)[]): Promise<void> {
+  async function user(startMs: number, steps: (() => Promise<void>)[]): Promise<void> {
     await pause(startMs);
     for (;;) {
       // A failed call is part of the show, and the proxy has recorded it. The pause ends the loop on `stop`.
-      for (const turn of turns) await turn().catch(() => pause(PAUSE_AFTER_FAILURE_MS));
+      for (const step of steps) await step().catch(() => pause(PAUSE_AFTER_FAILURE_MS));
     }
   }
 
   const users = Promise.allSettled([
-    ...TROUBLE.map((turns, index) =>
+    ...TROUBLE.map((steps, index) =>
       user(
         index * TROUBLE_OFFSET_MS,
-        turns.map(
+        steps.map(
           ({ model, fault }) =>
             () =>
               chat(model, fault),

@@ -8,14 +8,14 @@ import { seededRandom } from '../../core/random.ts';
 import { anthropicMessages, openaiChat, type SimEncoder, type SimReply } from './encoders.ts';
 import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, writeScript } from './models.ts';
 
-export interface SimOptions {
+interface SimOptions {
   /** Runs the making of each reply, and so can hold it back as a full server does. */
   inSlot?(work: () => Promise<void>): Promise<void>;
   /** A name that is not among them is answered like the first. */
   models?: readonly [SimModel, ...SimModel[]];
 }
 
-export interface SimProvider {
+interface SimProvider {
   /** The origin, without `/v1`. */
   url: string;
   close(): Promise<void>;

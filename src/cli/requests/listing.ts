@@ -9,7 +9,7 @@ import type { LogSource } from '../../telemetry/log/source.ts';
 /** A longer list is read again, in parts of this many. */
 const BATCH_SIZE = 100_000;
 
-export interface RequestQuery {
+interface RequestQuery {
   source: LogSource;
   filter: LogFilter;
   /** Is called at least once. Returns whether more is wanted. */
@@ -38,7 +38,7 @@ export async function listOldestFirst(query: RequestQuery, batchSize = BATCH_SIZ
   return notes;
 }
 
-/** The slowest first. Calls that are in no latency figure, such as a WebSocket held open, are left out. */
+/** The slowest first. Calls that are in no latency figure, such as a WebSocket left open, are left out. */
 export async function listSlowest(query: RequestQuery, count: number): Promise<SearchNotes> {
   const slowest = new Foremost<LoggedRequest>(
     count,

@@ -17,8 +17,8 @@ export function eventsOf(record: LoggedRequest): [atMs: number, what: string][] 
   const notable = (ms: number | null): ms is number => ms !== null && ms >= NOTABLE_MS;
   const winner = record.attempts?.find(({ won }) => won);
   const sentMs = winner?.startMs ?? queueMs ?? 0;
-  const heldMs = record.uploadHeldMs ?? null;
-  const held = notable(heldMs) ? `; the client could send nothing for ${formatDuration(heldMs)}` : '';
+  const pausedMs = record.uploadHeldMs ?? null;
+  const paused = notable(pausedMs) ? `; the client could send nothing for ${formatDuration(pausedMs)}` : '';
   const ending = [
     `ended: ${record.outcome}${error === null ? '' : ` (${error})`}`,
     notable(record.clientBlockedMs) &&
@@ -27,7 +27,7 @@ export function eventsOf(record: LoggedRequest): [atMs: number, what: string][] 
   ];
   const events: TimedEvent[] = [
     [0, 'received'],
-    [notable(uploadMs) ? uploadMs : null, `the whole request had come${held}`],
+    [notable(uploadMs) ? uploadMs : null, `the whole request had come${paused}`],
     [notable(queueMs) ? queueMs : null, "its wait in tailspan's queue ended"],
     ...(record.attempts ?? []).flatMap(attemptEvents),
     [
@@ -47,7 +47,7 @@ export function eventsOf(record: LoggedRequest): [atMs: number, what: string][] 
 }
 
 /** A bar for the tokens in each slice of the request's time, and a dot for silence. Empty without a timeline. */
-export function paceChart({ timeline = [], totalMs, maxGapAtMs }: LoggedRequest): string[] {
+export function tokenChart({ timeline = [], totalMs, maxGapAtMs }: LoggedRequest): string[] {
   const wholeMs = Math.max(totalMs ?? 0, timeline.at(-1)?.[0] ?? 0);
   if (timeline.length < 2 || wholeMs === 0) return [];
   const sliceOf = (ms: number): number => Math.min(CHART_WIDTH - 1, Math.floor((ms / wholeMs) * CHART_WIDTH));

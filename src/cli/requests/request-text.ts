@@ -6,7 +6,7 @@ import type { Why } from '../../core/why/explained.ts';
 import { left, right } from '../../reporting/documents/document.ts';
 import { renderTable } from '../../reporting/documents/text.ts';
 import type { FoundCall } from '../../telemetry/log/search.ts';
-import { eventsOf, paceChart } from './request-events.ts';
+import { eventsOf, tokenChart } from './request-events.ts';
 
 const WATERFALL_WIDTH = 24;
 
@@ -27,7 +27,7 @@ export function requestText({ request, client, why }: ExplainedCall): string {
     [`${heading} (${context.filter(Boolean).join(', ')})`],
     [why.text, ...(why.cause === null ? [] : [`Cause: ${why.cause}`])],
     ['Timeline', ...events],
-    paceChart(request),
+    tokenChart(request),
     seen.length > 0 ? [`The end user's client saw ${seen.join(', and ')}.`] : [],
     ['For a ticket', ...facts.map(([label, value]) => `  ${`${label}:`.padEnd(width)} ${value}`)],
   ]);

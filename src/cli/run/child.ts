@@ -15,7 +15,7 @@ const EXIT_SIGNAL_BASE = 128;
 /** A Ctrl-C this soon after the command's end was meant for it, and must not cost the log's last lines. */
 const LATE_SIGNAL_MS = 1000;
 
-export interface ChildEnding {
+interface ChildEnding {
   exitCode: number;
   /** Why it never started. */
   failure: string | null;

@@ -22,7 +22,7 @@ import { WayOut } from './way-out.ts';
 const FREE_PORT = '127.0.0.1:0';
 /** For the requests of processes that the command left behind. Its own ended with it. */
 const DRAIN_MS = 2000;
-const MAX_HELD_NOTICES = 20;
+const MAX_WARNINGS = 20;
 
 export async function run(
   words: string[],
@@ -60,8 +60,8 @@ export async function run(
 
   const summary = new SummarySink();
   // The terminal is the command's, so warnings wait for its end.
-  const held = new Set<string>();
-  const notice = (message: string): void => void (held.size < MAX_HELD_NOTICES && held.add(message));
+  const warnings = new Set<string>();
+  const notice = (message: string): void => void (warnings.size < MAX_WARNINGS && warnings.add(message));
   const destinations: ReaderOptions['destinations'] = new WeakMap();
   const app = await startApp(settings, {
     sinks: [summary],
@@ -101,7 +101,7 @@ export async function run(
   const { exitCode, failure } = await ended;
   await app.stop(Math.min(DRAIN_MS, settings.drainMs));
   forward.noteSilentHosts();
-  const notices = [...held].map((message) => `tailspan: ${message}\n`).join('');
+  const notices = [...warnings].map((message) => `tailspan: ${message}\n`).join('');
   const closing = summary.text(settings) ?? forward.whyNothingCame();
   await printLast(failure === null ? notices + closing : `tailspan: ${failure}\n`);
   process.exit(exitCode);

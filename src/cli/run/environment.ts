@@ -19,7 +19,7 @@ export interface HookSettings {
   added: string[];
 }
 
-export interface Directions {
+interface Directions {
   proxy: URL;
   hosts: RegExp;
   /** Whether plain HTTP is sent to the proxy too. */

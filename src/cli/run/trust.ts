@@ -22,7 +22,7 @@ const OVERRIDING_VARIABLES = [
 ];
 const PEM_CERTIFICATE = /-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----/g;
 
-export interface Trust {
+interface Trust {
   /** For each variable that names a bundle, the roots that its clients trust without us. */
   byVariable: Map<string, string[]>;
   /** We check a provider's certificate in the command's place, so we accept any of these. */

@@ -30,7 +30,7 @@ export interface BaseUrl {
   upstream: string;
 }
 
-export interface UpstreamPlan {
+interface UpstreamPlan {
   upstreams: Upstream[];
   baseUrls: BaseUrl[];
 }

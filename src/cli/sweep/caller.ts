@@ -35,7 +35,7 @@ export interface SweepRequest {
   onEnded?(): void;
 }
 
-export interface CallerOptions extends Pick<MeterOptions, 'clock' | 'estimator'> {
+interface CallerOptions extends Pick<MeterOptions, 'clock' | 'estimator'> {
   endpoint: Endpoint;
   /** A forward proxy. */
   proxy: URL | null;

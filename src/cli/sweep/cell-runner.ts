@@ -17,7 +17,7 @@ interface Answer {
   promptCut: boolean;
 }
 
-export interface CellSetup {
+interface CellSetup {
   plan: Plan;
   model: string;
   shape: Shape;

@@ -8,7 +8,7 @@ import { type SentRequest, steadyRate } from './closed-loop.ts';
 import { servingMs } from './open-loop.ts';
 import { type CellMeasure, type Slo, tightestSlos } from './slo.ts';
 
-export type FailureClass = 'timeout' | '429' | '4xx' | '5xx' | 'connection' | 'truncated' | 'bad_reply';
+type FailureClass = 'timeout' | '429' | '4xx' | '5xx' | 'connection' | 'truncated' | 'bad_reply';
 
 export interface OutcomeCounts {
   requests: number;
@@ -59,7 +59,7 @@ export interface ChainResult extends OutcomeCounts {
   measures: Record<'firstToken' | 'total' | 'task', Summary>;
 }
 
-export interface CellRun
+interface CellRun
   extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack' | 'cutPrompts'> {
   shape: { name: string; outputTokens: number };
   /** How many were to be measured. */

@@ -9,7 +9,7 @@ export interface SentRequest<Result> {
   result: Result | null;
 }
 
-export interface ClosedLoop<Result> {
+interface ClosedLoop<Result> {
   concurrency: number;
   requests: number;
   /** With this, requests are measured for so long from the first, and `requests` only bounds their count. */

@@ -9,7 +9,7 @@ const MARGIN_SHARE = 0.1;
 /** First tokens that are spread over this many times as long as their requests were have waited in a queue. */
 const QUEUED_FACTOR = 10;
 
-export interface ScheduledRequest {
+interface ScheduledRequest {
   /** From the start of the loop. */
   dueMs: number;
   measured: boolean;
@@ -24,7 +24,7 @@ export interface Departure {
   heldBack: boolean;
 }
 
-export interface OpenLoop<Result> {
+interface OpenLoop<Result> {
   schedule: readonly ScheduledRequest[];
   maxInFlight: number;
   clock: Clock;

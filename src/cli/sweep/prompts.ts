@@ -2,7 +2,7 @@
 import type { Random } from '../../core/random.ts';
 import type { RequestRecord } from '../../core/record.ts';
 
-export interface ChatMessage {
+interface ChatMessage {
   role: string;
   /** Text, or the API's own content parts. */
   content?: unknown;

@@ -22,11 +22,12 @@ import { failureList, formatRate, levelName, marked, p95InWords, troubleAt } fro
 /** Only the failures could give way in a narrow table, and they must be read whole. */
 const UNCUT = Number.POSITIVE_INFINITY;
 
-const percentileColumns = (name: string, quantiles: readonly Quantile[]): TableColumn[] =>
-  quantiles.map((quantile, index) => {
-    const fullTitle = `${name} ${quantile}`;
-    return { title: index === 0 ? fullTitle : quantile, fullTitle };
-  });
+/** Only the first column of a measure carries its name, and `short` may stand for that. */
+const percentileColumns = (name: string, quantiles: readonly Quantile[], short = name): TableColumn[] =>
+  quantiles.map((quantile, index) => ({
+    title: index === 0 ? `${short} ${quantile}` : quantile,
+    fullTitle: `${name} ${quantile}`,
+  }));
 
 export function recommendationSection({ text, reason, config }: Recommendation): Section {
   const bullets: Bullet[] = [{ text: `${text} ${reason}` }];
@@ -104,10 +105,7 @@ function timeTable(cells: CellSeries, slos: readonly Slo[]): Table {
     ['maxGap', 'gap', ['p95']],
   ];
   const columns = shown.flatMap(([measure, title, quantiles]) =>
-    percentileColumns(title, quantiles).map((column, index) => ({
-      ...column,
-      fullTitle: `${CELL_MEASURES[measure]} ${quantiles[index]}`,
-    })),
+    percentileColumns(CELL_MEASURES[measure], quantiles, title),
   );
   return levelTable(cells, columns, (cell) =>
     shown.flatMap(([measure, , quantiles]) =>

@@ -27,7 +27,7 @@ export interface SweepResult {
   recommendation: Recommendation;
 }
 
-export interface SweepListener {
+interface SweepListener {
   /** A cell or a model's chains have begun. */
   onPart(label: string): void;
   /** `work` is what the request was expected to take, in the unit of `Cost.work`. */
@@ -38,7 +38,7 @@ export interface SweepListener {
   onFailure(reason: string): void;
 }
 
-export interface SweepSetup {
+interface SweepSetup {
   plan: Plan;
   caller: Pick<Caller, 'send'>;
   clock: Clock;

@@ -37,11 +37,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
   const sendJson = (context: Context, text: string): Response =>
     context.body(text, 200, { 'content-type': JSON_TYPE });
   const sendList = (context: Context, records: readonly object[]): Response =>
-    replyInPieces(
-      context,
-      JSON_TYPE,
-      jsonArray(records, (record) => record),
-    );
+    replyInPieces(context, JSON_TYPE, jsonArray(records));
   const sendFound = (context: Context, found: object | null): Response => {
     const error = `no request with this id is open, ${log ? 'in memory or in the log' : 'or in memory; the log is off'}`;
     return found === null ? context.json({ error }, 404) : context.json(found);

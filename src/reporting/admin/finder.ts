@@ -6,7 +6,7 @@ import { whyOf } from '../../core/why.ts';
 import { bareId, idTest, spellingsOf } from '../../telemetry/log/id-match.ts';
 import type { AdminDeps } from './deps.ts';
 import { type History, identityOf } from './history.ts';
-import { inTurns, parseInTurns } from './pieces.ts';
+import { inBatches, parseInBatches } from './pieces.ts';
 import { type TaskLine, taskStepsOf } from './task-steps.ts';
 import type { Lookup, TaskSteps } from './views.ts';
 import type { Workers } from './workers.ts';
@@ -62,17 +62,17 @@ export class Finder {
     const mayReachBackTo = (first?.startedAtEpochMs ?? 0) - (first?.id === task ? 0 : idleMs);
     if (this.#log === null || mayReachBackTo > this.#unbrokenSince()) return known;
     const logged = await this.#log.ask({ about: 'task', task, aroundEpochMs: Date.parse(request.at) }, left);
-    return stepsWith(await parseInTurns<TaskLine>(logged));
+    return stepsWith(await parseInBatches<TaskLine>(logged));
   }
 
-  /** Of the calls that have no record yet when their turn comes, the first `limit` that are wanted. */
+  /** Of the calls that have no record yet when they are reached, the first `limit` that are wanted. */
   async snapshots(
     calls: readonly WatchedRequest[],
     isWanted: (record: OpenRecord) => boolean,
     limit = Infinity,
   ): Promise<OpenRecord[]> {
     const records: OpenRecord[] = [];
-    for await (const few of inTurns(calls)) {
+    for await (const few of inBatches(calls)) {
       const open = few.filter((call) => this.#history.unrecorded.has(call));
       if (records.push(...open.map((call) => call.snapshot()).filter(isWanted)) >= limit) break;
     }

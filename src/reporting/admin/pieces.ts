@@ -1,9 +1,9 @@
-// Large replies leave in pieces, with a turn of the event loop between them, so that tokens keep flowing.
+// Large replies leave in pieces, with other work let in between them, so that tokens keep flowing.
 
 import type { Context } from 'hono';
 import { ownTurn } from '../../core/turns.ts';
 
-const ITEMS_PER_TURN = 50;
+const BATCH_SIZE = 50;
 
 /** A reply that asks for each piece only when the client has room for it. */
 export function replyInPieces(
@@ -11,36 +11,28 @@ export function replyInPieces(
   contentType: string,
   body: AsyncIterable<string | Uint8Array>,
 ): Response {
-  const pieces = body[Symbol.asyncIterator]();
-  const stream = new ReadableStream<Uint8Array>(
-    {
-      async pull(controller) {
-        const piece = await pieces.next();
-        if (piece.done) controller.close();
-        else controller.enqueue(Buffer.from(piece.value));
-      },
-      cancel: async () => void (await pieces.return?.()),
-    },
-    { highWaterMark: 0 },
-  );
-  return context.body(stream, 200, { 'content-type': contentType });
+  return context.body(ReadableStream.from(asBytes(body)), 200, { 'content-type': contentType });
 }
 
-/** Hands out `items` a few at a time, each few in a turn of its own. */
-export async function* inTurns<Item>(items: readonly Item[]): AsyncGenerator<Item[]> {
-  for (let start = 0; start < items.length; start += ITEMS_PER_TURN) {
+async function* asBytes(pieces: AsyncIterable<string | Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const piece of pieces) yield Buffer.from(piece);
+}
+
+/** Hands out `items` a few at a time, and lets other work run before each batch. */
+export async function* inBatches<Item>(items: readonly Item[]): AsyncGenerator<Item[]> {
+  for (let start = 0; start < items.length; start += BATCH_SIZE) {
     await ownTurn();
-    yield items.slice(start, start + ITEMS_PER_TURN);
+    yield items.slice(start, start + BATCH_SIZE);
   }
 }
 
-/** `describe` is called when an item's turn comes, and leaves the item out by returning null. */
-export async function* jsonArray<Item>(
+/** `describe` is called just before an item is sent, and leaves the item out by returning null. */
+export async function* jsonArray<Item extends object>(
   items: readonly Item[],
-  describe: (item: Item) => object | null,
+  describe: (item: Item) => object | null = (item) => item,
 ): AsyncGenerator<string> {
   let separator = '[';
-  for await (const few of inTurns(items)) {
+  for await (const few of inBatches(items)) {
     const described = few.map(describe).filter((value) => value !== null);
     if (described.length === 0) continue;
     yield separator + JSON.stringify(described).slice(1, -1);
@@ -50,9 +42,9 @@ export async function* jsonArray<Item>(
 }
 
 /** The values of JSON Lines that we wrote ourselves. */
-export async function parseInTurns<Value>(jsonl: string): Promise<Value[]> {
+export async function parseInBatches<Value>(jsonl: string): Promise<Value[]> {
   const values: Value[] = [];
-  for await (const few of inTurns(jsonl.split('\n').filter(Boolean))) {
+  for await (const few of inBatches(jsonl.split('\n').filter(Boolean))) {
     values.push(...few.map((text) => JSON.parse(text)));
   }
   return values;

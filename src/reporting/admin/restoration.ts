@@ -1,7 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import type { LogLine } from '../../core/record.ts';
 import type { History } from './history.ts';
-import { parseInTurns } from './pieces.ts';
+import { parseInBatches } from './pieces.ts';
 import type { Overview } from './views.ts';
 import type { Workers } from './workers.ts';
 
@@ -41,7 +41,7 @@ export class Restoration {
     try {
       // The latest requests come at once. The last stall may be a whole log back.
       for (const about of ['latest', 'troubled'] as const) {
-        const lines = await parseInTurns<LogLine>(await log.ask({ about }));
+        const lines = await parseInBatches<LogLine>(await log.ask({ about }));
         if (lines.length === 0) break;
         history.restore(lines);
         onChange();

@@ -4,7 +4,7 @@ import { HTTPException } from 'hono/http-exception';
 import type { LogLine } from '../../core/record.ts';
 import { errorCode } from '../../core/text.ts';
 import type { AdminDeps } from './deps.ts';
-import { inTurns } from './pieces.ts';
+import { inBatches } from './pieces.ts';
 import type { WorkerAnswer, WorkerInput, WorkerQuestion } from './worker.ts';
 
 const WORKER_FILE = new URL('../../../dist/reporting/admin/worker.js', import.meta.url);
@@ -117,7 +117,7 @@ export class Workers {
       (isLive && this.#takeIdle()) || new Worker(WORKER_FILE, { execArgv: [], resourceLimits: HEAP });
     const send = (input: WorkerInput): void => worker.postMessage(input);
     const sendAll = async (): Promise<void> => {
-      if (isLive) for await (const lines of inTurns(this.#liveLines())) send({ lines });
+      if (isLive) for await (const lines of inBatches(this.#liveLines())) send({ lines });
       const { budgets, tasks, log } = settings();
       send({ question, dir: log?.dir, nowEpochMs: clock.epochMs(), budgets, taskIdleMs: tasks.idleMs });
     };

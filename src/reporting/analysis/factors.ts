@@ -29,34 +29,19 @@ interface FactorSpec {
   phrase(value: string | number): string | null;
 }
 
+function nameSpec(
+  name: 'model' | 'responseModel' | 'app' | 'upstream',
+  did: string,
+  noun?: string,
+): FactorSpec {
+  return { name, noun, kind: 'name', read: ({ names }) => names[name], phrase: (value) => `${did} ${value}` };
+}
+
 const NAME_SPECS: FactorSpec[] = [
-  {
-    name: 'model',
-    noun: 'model',
-    kind: 'name',
-    read: ({ names }) => names.model,
-    phrase: (name) => `asked for model ${name}`,
-  },
-  {
-    name: 'responseModel',
-    kind: 'name',
-    read: ({ names }) => names.responseModel,
-    phrase: (name) => `were served by model version ${name}`,
-  },
-  {
-    name: 'app',
-    noun: 'app',
-    kind: 'name',
-    read: ({ names }) => names.app,
-    phrase: (name) => `came from app ${name}`,
-  },
-  {
-    name: 'upstream',
-    noun: 'upstream',
-    kind: 'name',
-    read: ({ names }) => names.upstream,
-    phrase: (name) => `went to upstream ${name}`,
-  },
+  nameSpec('model', 'asked for model', 'model'),
+  nameSpec('responseModel', 'were served by model version'),
+  nameSpec('app', 'came from app', 'app'),
+  nameSpec('upstream', 'went to upstream', 'upstream'),
   {
     name: 'replica',
     noun: 'replica',
@@ -163,16 +148,14 @@ export function factorsOf(ledger: Ledger): Factor[] {
   return useful.map(({ spec, values, seen }) => {
     const { name, noun, kind, phrase } = spec;
     const used = values.subarray(0, index);
-    const sorted =
+    const { levels, names } =
       kind === 'amount' ? cutAmounts(used) : { levels: new Uint16Array(used), names: [...seen.keys()] };
-    const { levels } = sorted;
-    const phrases = [null, ...sorted.names.map(phrase)];
     return {
       name,
       noun,
-      values: [null, ...sorted.names],
+      values: [null, ...names],
       levels,
-      phrases,
+      phrases: [null, ...names.map(phrase)],
       ordered: kind === 'amount',
       comparesUnknown: kind === 'name',
     };
@@ -191,8 +174,5 @@ function cutAmounts(amounts: Float32Array): { levels: Uint16Array; names: number
   const sorted = sortedSample(amounts.filter((amount, index) => index % stride === 0 && amount !== UNKNOWN));
   const afterCut = CUTS.map((q) => sorted[countUpTo(sorted, percentile(sorted, q) ?? 0)]);
   const names = [...new Set([0, ...afterCut])].filter((least) => least !== undefined);
-  const levels = new Uint16Array(amounts.length);
-  for (let index = 0; index < amounts.length; index++)
-    levels[index] = countUpTo(names, amounts[index] ?? UNKNOWN);
-  return { levels, names };
+  return { levels: new Uint16Array(amounts.map((amount) => countUpTo(names, amount))), names };
 }

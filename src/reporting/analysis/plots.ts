@@ -33,7 +33,7 @@ export interface GroupPlot {
   chains: ChainStep[];
 }
 
-export interface TimeSlice {
+interface TimeSlice {
   fromEpochMs: number;
   p50: number | null;
   /** Null with too few samples. */

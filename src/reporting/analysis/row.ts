@@ -4,7 +4,7 @@ import type { Budget } from '../../core/settings.ts';
 import type { LoggedRequest, LoggedStall } from '../../telemetry/log/logged-line.ts';
 import { type HedgeResult, hedgeOf } from './hedges.ts';
 
-/** The fields with few values, which many rows therefore share. Those with the fewest come first. */
+/** The fields with few values, which many rows therefore share. */
 export const NAME_FIELDS = [
   'stream',
   'timed',
@@ -77,7 +77,7 @@ export class LedgerRow {
   readonly names: RowNames;
   /** Epoch milliseconds. */
   readonly at: number | null;
-  /** Its place in the ledger, in the order of reading. */
+  /** Its place in the ledger, in the order in which lines were added. */
   readonly index: number;
   readonly #page: Float64Array;
   readonly #start: number;

@@ -60,11 +60,8 @@ export function summarize(values: ArrayLike<number>, method: PercentileMethod = 
 
 export function summarizeSorted(sorted: Float64Array, method: PercentileMethod): Summary {
   const n = sorted.length;
-  let sum = 0;
-  for (let index = 0; index < n; index++) sum += sorted[index] ?? 0;
-  const avg = sum / n;
-  let squares = 0;
-  for (let index = 0; index < n; index++) squares += ((sorted[index] ?? 0) - avg) ** 2;
+  const avg = sorted.reduce((sum, value) => sum + value, 0) / n;
+  const squares = sorted.reduce((sum, value) => sum + (value - avg) ** 2, 0);
   return {
     n,
     avg: n > 0 ? tidy(avg) : null,

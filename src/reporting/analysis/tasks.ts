@@ -27,12 +27,11 @@ export function forEachTask(
     open.delete(id);
     if (countsAsTask(timed.task) && timed.names.selected && inRange(range, timed.at)) visit(timed);
   };
-  const isAlone = loneTasks(ledger);
+
   let untilClosing = CLOSE_IDLE_EVERY;
   const fold = (row: LedgerRow): void => {
     const { names, at, task: id, api, outcome, stalls, totalMs, inFlight } = row;
     if (id === null || names.stage !== null || api === 'other' || at === null || totalMs === null) return;
-    if (names.taskSource !== 'header' && isAlone(id)) return;
     const closeIfIdle = (timed: TimedTask | undefined, key: number): void => {
       if (timed && at - endOf(timed.task) > idleMs) close(timed, key);
     };
@@ -60,17 +59,4 @@ export function forEachTask(
   };
   ledger.forEachKept(fold);
   open.forEach(close);
-}
-
-/**
- * Most calls have a task id of their own, and are no task. Counting the ids in a table of bytes rules those out
- * far more cheaply than folding them. Two ids that share a slot are merely folded as well.
- */
-function loneTasks(ledger: Ledger): (id: number) => boolean {
-  const counts = new Uint8ClampedArray(4 * ledger.size);
-  const slotOf = (id: number): number => (id >>> 0) % counts.length;
-  ledger.forEachKept(({ task }) => {
-    if (task !== null) counts[slotOf(task)] = (counts[slotOf(task)] ?? 0) + 1;
-  });
-  return (id) => counts[slotOf(id)] === 1;
 }

@@ -39,10 +39,7 @@ export class WaitSum {
 
   add(phases: Record<WaitPhase, number>, networkMs: number | null): void {
     this.#n++;
-    this.#sums.queue += phases.queue;
-    this.#sums.firstToken += phases.firstToken;
-    this.#sums.generation += phases.generation;
-    this.#sums.flush += phases.flush;
+    for (const phase of PHASES) this.#sums[phase] += phases[phase];
     if (networkMs !== null) this.#network = (this.#network ?? 0) + networkMs;
   }
 

@@ -7,7 +7,7 @@ const BAR_WIDTH = 24;
 const REDRAW_MS = 200;
 const CLEAR_LINE = '\r\x1b[K';
 
-export interface ProgressBar {
+interface ProgressBar {
   /** `done` is in the unit of the total. A new label replaces the old one. */
   update(done: number, label?: string): void;
   /** Wipes the bar. A later update draws it again. */

@@ -26,7 +26,7 @@ const MIN_GAIN_MS = 200;
 const MIN_WINS = 3;
 const MIN_RESCUED_SHARE = 0.005;
 
-export interface HedgeAdvice {
+interface HedgeAdvice {
   /** The value of `hedge`; null if it is not proposed. */
   value: string | null;
   reason: string;

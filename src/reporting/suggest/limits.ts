@@ -76,7 +76,7 @@ export function ceilingsOf({ calls, usual }: Workload): {
   const speeds = sortedSample(usual.map((row) => row.tokensPerSecond));
   if (speeds.length >= MIN_USUAL_CALLS) {
     const median = percentile(speeds, 0.5) ?? 0;
-    // A server that sends its reply in a burst has a speed that says nothing of its pace.
+    // A server that sends its reply in a burst has a speed that says nothing of how fast it generates.
     const floor = Number(Math.min(median / 5, (percentile(speeds, 0.01) ?? 0) / 2, 20).toPrecision(1));
     const crawls = (row: LedgerRow): boolean => {
       const writingMs =

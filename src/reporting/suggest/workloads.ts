@@ -46,9 +46,7 @@ export function workloadsOf(ledger: Ledger): Workloads {
   const incidents = findIncidents(health, factorsOf(ledger));
   const numberOf = numbering(({ model, app }) => [model, app]);
   const pairs: Workload[] = [];
-  let next = 0;
-  ledger.forEach((row) => {
-    const place = next++;
+  ledger.forEach((row, place) => {
     if (row.names.stage !== null || !isTimed(row)) return;
     const pair = pairs[numberOf(row.names)] ?? {
       model: row.names.model,
@@ -113,7 +111,7 @@ function withoutBroken(calls: LedgerRow[]): LedgerRow[] {
       const perTokenFenceMs = field === 'totalMs' ? fenceOf(alike.map(msPerToken)) : 0;
       for (const row of alike) {
         const promptMs = field === 'maxGapMs' ? 0 : (row.inputTokens ?? 0) * PROMPT_MS_PER_TOKEN;
-        // A long reply at the usual pace is not broken.
+        // A long reply at the usual speed is not broken.
         const isLong =
           field === 'totalMs' && (msPerToken(row) ?? Number.POSITIVE_INFINITY) <= perTokenFenceMs;
         if ((row[field] ?? 0) > fenceMs + promptMs && !isLong) broken.add(row);

@@ -7,7 +7,7 @@ import { formatPercent, formatTime } from './words.ts';
 
 type ChartKind = 'cdf' | 'trend';
 
-export interface ChartLine {
+interface ChartLine {
   label: string;
   /** Picks its colour and its dashes. */
   slot: number;

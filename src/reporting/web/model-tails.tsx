@@ -94,7 +94,7 @@ function assignSlots(slots: Map<string, number>, keys: readonly string[]): void 
   for (const key of keys.filter((wanted) => !slots.has(wanted))) {
     const taken = keys.map((other) => slots.get(other));
     const slot = keys.findIndex((_, candidate) => !taken.includes(candidate));
-    for (const [other, held] of slots) if (held === slot) slots.delete(other);
+    for (const [other, its] of slots) if (its === slot) slots.delete(other);
     slots.set(key, slot);
   }
 }

@@ -20,7 +20,7 @@ interface RequestTableProps<Row> {
 
 type Restore = () => void;
 
-/** A pointer that has not moved for this long was left there, and holds the rows no longer. */
+/** A pointer that has not moved for this long was left there, and freezes the rows no longer. */
 const POINTER_REST_MS = 30_000;
 const KEY_STEPS: Record<string, number> = { ArrowDown: 1, ArrowUp: -1, End: Infinity, Home: -Infinity };
 
@@ -57,14 +57,14 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
   override render(): JSX.Element {
     const { label, rows, columns } = this.props;
     const current = new Map(rows.map((row) => [row.id, row]));
-    const held = performance.now() - (this.#pointerMovedAt ?? -Infinity) < POINTER_REST_MS;
-    const shown = held ? this.#heldRows(current) : this.#freshRows(current);
+    const frozen = performance.now() - (this.#pointerMovedAt ?? -Infinity) < POINTER_REST_MS;
+    const shown = frozen ? this.#frozenRows(current) : this.#freshRows(current);
     this.#shown = shown;
     const tabStop = shown.find(({ id }) => id === this.#focusedId) ?? shown[0];
     const moved = shown.length !== rows.length || shown.some((row, index) => row !== rows[index]);
     return (
       <table
-        class={held && moved ? 'requests held' : 'requests'}
+        class={frozen && moved ? 'requests frozen' : 'requests'}
         aria-label={label}
         hidden={shown.length === 0}
         onPointerMove={this.#onPointerMove}
@@ -107,7 +107,7 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
   };
 
   /** The same rows in the same places, with their latest figures. A stall is added below: it must not hide. */
-  #heldRows(current: ReadonlyMap<string, Row>): Row[] {
+  #frozenRows(current: ReadonlyMap<string, Row>): Row[] {
     const shownIds = new Set(this.#shown.map(({ id }) => id));
     const newStalls = this.props.rows.filter((row) => !shownIds.has(row.id) && isStalledNow(row));
     return [...this.#shown.map((row) => current.get(row.id) ?? row), ...newStalls];
