@@ -53,8 +53,8 @@ function waitBehind(stall: ExplainedStall, record: Explained): ExplainedWait {
 /** A wait that never ended has no figure in the record, and only the stall tells whose it was. */
 function asFlagged(record: Explained, stall?: ExplainedStall): Explained {
   const cause = stall?.cause;
-  // The client's own time is excused, so an upload that outlasted the flag was held up by the provider.
-  // What is left here is the client's part alone, so the hold must not be taken off it again.
+  // The client's own time is excused, so an upload that outlasted the flag was delayed by the provider.
+  // What is left here is the client's part alone, so the wait must not be taken off it again.
   if (stall?.atMs != null && cause === 'provider' && (record.uploadMs ?? 0) > stall.atMs)
     return { ...record, uploadMs: Math.max(0, stall.atMs - (stall.limitMs ?? 0)), uploadHeldMs: null };
   const figures = { queue: record.queueMs, connect: record.connectMs, client: record.uploadMs };

@@ -24,7 +24,7 @@ export function ownPauseMs(record: Explained): number {
 export function firstWait(record: Explained, waitMs: number, provenMs: number): WaitShares {
   const before = beforeSending(record, waitMs);
   const pauseMs = ownPauseMs(record) > waitMs + NOISE_MS ? 0 : ownPauseMs(record);
-  // A pause longer than all that led up to the sending came after it, and held no request back.
+  // A pause longer than all that led up to the sending came after it, and delayed no request.
   const afterSending = pauseMs > before.queue + before.connect + before.client + NOISE_MS;
   return share(waitMs, { ...before, proxy: afterSending ? Math.min(pauseMs, waitMs - provenMs) : pauseMs });
 }

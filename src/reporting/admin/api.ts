@@ -1,7 +1,7 @@
 import { type Context, Hono } from 'hono';
 import { UserError } from '../../core/errors.ts';
+import { ownSlice } from '../../core/event-loop.ts';
 import type { WatchedRequest } from '../../core/sink.ts';
-import { ownTurn } from '../../core/turns.ts';
 import { type LogFilter, lineTest, passesFilter } from '../../telemetry/log/filter.ts';
 import { idTest } from '../../telemetry/log/id-match.ts';
 import { REQUEST_MEASURES } from '../analysis/groups.ts';
@@ -44,7 +44,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
   };
 
   const routes = new Hono();
-  routes.use((_, next) => ownTurn().then(next));
+  routes.use((_, next) => ownSlice().then(next));
 
   routes.get('/overview', async (context) => {
     const restored = restoration.start();

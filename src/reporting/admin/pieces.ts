@@ -1,7 +1,7 @@
 // Large replies leave in pieces, with other work let in between them, so that tokens keep flowing.
 
 import type { Context } from 'hono';
-import { ownTurn } from '../../core/turns.ts';
+import { ownSlice } from '../../core/event-loop.ts';
 
 const BATCH_SIZE = 50;
 
@@ -21,7 +21,7 @@ async function* asBytes(pieces: AsyncIterable<string | Uint8Array>): AsyncGenera
 /** Hands out `items` a few at a time, and lets other work run before each batch. */
 export async function* inBatches<Item>(items: readonly Item[]): AsyncGenerator<Item[]> {
   for (let start = 0; start < items.length; start += BATCH_SIZE) {
-    await ownTurn();
+    await ownSlice();
     yield items.slice(start, start + BATCH_SIZE);
   }
 }

@@ -1,8 +1,8 @@
 // Hands our metrics to the SDK, which leaves it to a producer to make deltas.
 import type { metrics } from '@opentelemetry/sdk-node';
 import type { Clock } from '../../core/clock.ts';
+import { ownSlice } from '../../core/event-loop.ts';
 import type { Losses } from '../../core/sink.ts';
-import { ownTurn } from '../../core/turns.ts';
 import { VERSION } from '../../core/version.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import type { MetricFamily } from './families.ts';
@@ -41,7 +41,7 @@ export class OtlpProducer implements metrics.MetricProducer {
     this.#unsent.clear();
     const data: metrics.MetricData[] = [];
     for await (const family of collect()) {
-      await ownTurn();
+      await ownSlice();
       data.push(this.#metricOf(family));
     }
     if (delta) this.#beginning = { ...EMPTY_POINT, atEpochMs };

@@ -1,7 +1,7 @@
 // Answers a scrape in the format and the encoding that it asks for.
 import { pipeline, Readable } from 'node:stream';
 import { constants, createGzip } from 'node:zlib';
-import { ownTurn } from '../../core/turns.ts';
+import { ownSlice } from '../../core/event-loop.ts';
 import type { MetricFamily } from './families.ts';
 import { protobufPieces } from './protobuf-format.ts';
 import { textPieces } from './text-format.ts';
@@ -30,7 +30,7 @@ export function scrapeOf(
   nowEpochMs: number,
 ): Scrape {
   const contentType = formatFor(accept, native);
-  const pieces = oneEachTurn(
+  const pieces = oneEachSlice(
     contentType === PROTOBUF
       ? protobufPieces(families, nowEpochMs)
       : textPieces(families, contentType === OPEN_METRICS),
@@ -60,10 +60,12 @@ function weightOf(header: string | undefined, pattern: RegExp): number {
   return Math.max(0, ...entries.map((entry) => Number(/;\s*q=(\d(?:\.\d*)?)/.exec(entry)?.[1] ?? 1)));
 }
 
-async function* oneEachTurn(pieces: AsyncIterable<string | Uint8Array>): AsyncGenerator<string | Uint8Array> {
-  await ownTurn();
+async function* oneEachSlice(
+  pieces: AsyncIterable<string | Uint8Array>,
+): AsyncGenerator<string | Uint8Array> {
+  await ownSlice();
   for await (const piece of pieces) {
     if (piece.length > 0) yield piece;
-    await ownTurn();
+    await ownSlice();
   }
 }
