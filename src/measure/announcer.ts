@@ -1,7 +1,6 @@
 import type { StallKind } from '../core/record.ts';
 import { isServerTrouble } from '../core/status.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
-import { isUnhurried } from './expectations.ts';
 import type { MeterListener, ReplicaResult, ReplyStage } from './measurement.ts';
 
 interface AnnouncedRequest extends AttemptContext {
@@ -35,7 +34,7 @@ export class Announcer {
   announceChanges(): void {
     const request = this.#request;
     const { body, budget, task } = request;
-    if (!this.#unhurried && isUnhurried(request, request.attempt)) {
+    if (!this.#unhurried && request.attempt.unhurried) {
       this.#unhurried = true;
       this.#listener.onUnhurried();
     }

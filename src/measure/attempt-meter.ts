@@ -1,20 +1,20 @@
-import { budgetAborts } from '../core/apis.ts';
+import { budgetAborts, isTotalOnly } from '../core/apis.ts';
 import { guarded } from '../core/guard.ts';
 import type { Stall, StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
+import { isFlexTier } from '../protocols/dialects/slow-work.ts';
 import { type ReplyReader, readReply } from '../protocols/reply-reader.ts';
 import { readTurn } from '../protocols/websocket/turn-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
 import { NO_EVIDENCE, readHeadEvidence } from './evidence.ts';
-import { expectationsOf } from './expectations.ts';
 import { UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, AttemptStart, Ending, HeaderLookup, RequestStart } from './observation.ts';
 import { type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
-import { type Breach, findBreaches, shortestSilenceMs, windowOf } from './stalls.ts';
+import { type Breach, type Expectations, findBreaches, shortestSilenceMs, windowOf } from './stalls.ts';
 import { Timeline } from './timeline.ts';
 import { TokenHistory } from './token-history.ts';
 import type { UploadClock } from './upload-clock.ts';
@@ -92,6 +92,13 @@ export class AttemptMeter implements OutputListener {
     return this.#moreIsDue && !this.reply.finished && this.timeline.blockedSinceMs === null;
   }
 
+  /** An account can have the flex tier as its default, which only the reply shows. */
+  get unhurried(): boolean {
+    return (
+      this.#request.body.asked.unhurried || isFlexTier(this.reply.serviceTier ?? this.evidence.serviceTier)
+    );
+  }
+
   apply(observation: AttemptObservation, at: number): void {
     const { timeline } = this;
     const atMs = at - this.#request.receivedAt;
@@ -163,6 +170,24 @@ export class AttemptMeter implements OutputListener {
       : undefined;
     this.fatalStall = fatal?.kind ?? null;
     return breaches;
+  }
+
+  /** What is due, by what the request asked for and what the reply has shown. `more`: the provider has more to send. */
+  expectations(more: boolean, atMs: number): Expectations {
+    const { body, upload, receivedAt, services } = this.#request;
+    const at = receivedAt + atMs;
+    return {
+      more,
+      progress: more && !this.suspended ? this.#progressDue() : null,
+      reasoning: body.asked.reasoning,
+      wholeOutput: body.asked.wholeOutput,
+      unhurried: this.unhurried,
+      text: !this.reply.sawAudio,
+      excusedMs: upload.sendingMs(atMs),
+      awakeMs: (spanMs) => spanMs - services.ticker.pausedMs(at - spanMs, at),
+      sentAfterMs: this.sentAfterMs,
+      uploadSilentMs: this.status === null || this.held ? upload.silentMs(atMs) : 0,
+    };
   }
 
   /** Joins how the attempt ended on the wire with what its reply has said. */
@@ -272,9 +297,18 @@ export class AttemptMeter implements OutputListener {
   }
 
   #breachesAt(atMs: number, more: boolean = this.#moreIsDue): Breach[] {
-    const request = this.#request;
-    const expected = expectationsOf(request, this, more, atMs);
-    return findBreaches(request.budget.stall, this.timeline, expected, atMs);
+    return findBreaches(this.#request.budget.stall, this.timeline, this.expectations(more, atMs), atMs);
+  }
+
+  #progressDue(): Expectations['progress'] {
+    const { api, body, upload } = this.#request;
+    const { reader } = this;
+    if (reader?.timed) return reader.inLargeEvent ? 'bytes' : 'tokens';
+    if (reader !== null) return reader.opaque ? 'opaque' : null;
+    if (isTotalOnly(api)) return null;
+    if (this.gaveUp) return body.asked.stream ? 'opaque' : null;
+    // Whether a stream is asked for may be in the part of the body that the upstream does not take.
+    return body.asked.stream || (upload.blocked && this.start !== null) ? 'tokens' : null;
   }
 
   #begin(start: AttemptStart, atMs: number): void {

@@ -3,7 +3,6 @@
 import { roundTenth } from '../core/format.ts';
 import type { RequestRecord } from '../core/record.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
-import { expectationsOf, isUnhurried } from './expectations.ts';
 import type { ComparableCall, WaitKind } from './recent-waits.ts';
 import { allowsThinking, CEILINGS, isThinking, silenceOf } from './stalls.ts';
 
@@ -33,7 +32,7 @@ export interface ClientWait {
 /** Null where no patience applies. */
 export function clientWaitOf(call: Call, attempt: AttemptMeter, atMs: number): ClientWait | null {
   const { timeline, reply } = attempt;
-  const expected = expectationsOf(call, attempt, true, atMs);
+  const expected = attempt.expectations(true, atMs);
   if (call.api === 'other' || expected.unhurried || attempt.suspended || reply.lack === 'acknowledged')
     return null;
 
@@ -84,7 +83,7 @@ export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
 export function learnWaits(call: Call, record: RequestRecord): void {
   const { outcome, stalls, timed, api, firstTokenMs, maxGapMs, totalMs } = record;
   if (outcome !== 'ok' || stalls.length > 0 || timed === false || api === 'other') return;
-  if (isUnhurried(call, call.attempt)) return;
+  if (call.attempt.unhurried) return;
   const { waits } = call.services;
   const uploadMs = call.upload.sendingMs(firstTokenMs ?? totalMs);
   if (firstTokenMs !== null) waits.add(call, 'first_token', firstTokenMs - uploadMs);

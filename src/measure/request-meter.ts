@@ -12,7 +12,6 @@ import type { ProxyError } from '../protocols/dialects/dialect.ts';
 import { Announcer } from './announcer.ts';
 import { type AttemptContext, AttemptMeter, NOT_STALLED } from './attempt-meter.ts';
 import { BodyMeter } from './body-meter.ts';
-import { isUnhurried } from './expectations.ts';
 import type {
   Measurement,
   MeterListener,
@@ -228,7 +227,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
           this.queueMs = (this.queueMs ?? 0) + observation.waitedMs;
           break;
         case 'commitTimed':
-          if (!isUnhurried(this, this.attempt))
+          if (!this.attempt.unhurried)
             this.services.waits.add(this, `commit at ${observation.until}`, observation.ms);
           break;
         case 'hedgeSkipped':
