@@ -4,11 +4,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startApp } from '../dist/cli/app/app.js';
+import { startApp } from '../dist/app/app.js';
 import { newRequestId } from '../dist/core/ids.js';
 import { seededRandom } from '../dist/core/random.js';
 import { DEFAULT_SETTINGS, DEFAULT_UPSTREAM } from '../dist/core/settings.js';
-import { LineParser } from '../dist/telemetry/log/parse-line.js';
+import { LineParser } from '../dist/log/parse-line.js';
 
 const FILES = 10;
 const REQUESTS = 1_000_000;

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startApp } from '../dist/cli/app/app.js';
+import { startApp } from '../dist/app/app.js';
 import { DEFAULT_SETTINGS, DEFAULT_UPSTREAM } from '../dist/core/settings.js';
 
 const OPEN_STREAMS = 5000;

@@ -1,4 +1,4 @@
-# Made by `npm run generate` from src/telemetry/dashboards/rules.ts. Runbooks: docs/alerts.md.
+# Made by `npm run generate` from generators/rules.ts. Runbooks: docs/alerts.md.
 groups:
   - name: tailspan
     rules:

@@ -10,14 +10,14 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.', '-
   stdio: ['ignore', 2, 2],
 });
 chmodSync('dist/cli/main.js', 0o755);
-cpSync('src/cli/run/python', 'dist/cli/run/python', { recursive: true });
+cpSync('src/run/python', 'dist/run/python', { recursive: true });
 
 // The live page, with the licence of everything that is bundled into it.
 const licences = (...packages) =>
   packages.map((name) => `/*! ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`)}*/`).join('\n');
 
 await build({
-  entryPoints: ['page.tsx', 'page.css', 'index.html', 'icon.svg'].map((name) => `src/reporting/web/${name}`),
+  entryPoints: ['page.tsx', 'page.css', 'index.html', 'icon.svg'].map((name) => `src/live/web/${name}`),
   outdir: 'dist/web',
   bundle: true,
   minify: true,

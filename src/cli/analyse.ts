@@ -1,18 +1,18 @@
 // What `report`, `check` and `suggest` share: their options, and the way from paths to a report.
 import { existsSync } from 'node:fs';
-import { loadBudgetSettings } from '../core/config/load.ts';
-import { readDuration } from '../core/config/units.ts';
+import { startProgress } from '../analysis/documents/progress.ts';
+import { ReportBuilder, type ReportOptions } from '../analysis/report.ts';
+import type { VerdictWindow } from '../analysis/verdicts.ts';
+import { loadBudgetSettings } from '../config/load.ts';
+import { readDuration } from '../config/units.ts';
 import { badFlag, UserError } from '../core/errors.ts';
 import { DEFAULT_SETTINGS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
-import { ReportBuilder, type ReportOptions } from '../reporting/analysis/report.ts';
-import type { VerdictWindow } from '../reporting/analysis/verdicts.ts';
-import { startProgress } from '../reporting/documents/progress.ts';
-import { fileSource } from '../telemetry/log/file-source.ts';
-import type { NameFilter } from '../telemetry/log/filter.ts';
-import type { LoggedLine } from '../telemetry/log/logged-line.ts';
-import { readRange } from '../telemetry/log/read-range.ts';
-import type { LogSource } from '../telemetry/log/source.ts';
+import { fileSource } from '../log/file-source.ts';
+import type { NameFilter } from '../log/filter.ts';
+import type { LoggedLine } from '../log/logged-line.ts';
+import { readRange } from '../log/read-range.ts';
+import type { LogSource } from '../log/source.ts';
 import { notice } from './output.ts';
 import { readBaseline } from './saved-report.ts';
 import { timeRangeOf } from './time-range.ts';

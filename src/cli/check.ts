@@ -1,6 +1,6 @@
+import { renderCheck } from '../analysis/documents/report-document.ts';
+import { gateOf } from '../analysis/gate.ts';
 import { EXIT, UserError } from '../core/errors.ts';
-import { gateOf } from '../reporting/analysis/gate.ts';
-import { renderCheck } from '../reporting/documents/report-document.ts';
 import { analyse, type LogOptions, prepare } from './analyse.ts';
 import { groupKeysOf } from './choices.ts';
 import { print, printJson } from './output.ts';

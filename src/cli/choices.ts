@@ -1,5 +1,5 @@
+import { GROUP_KEYS, type GroupKey, HEADER_PREFIX, isHeaderKey } from '../analysis/group-keys.ts';
 import { badFlag } from '../core/errors.ts';
-import { GROUP_KEYS, type GroupKey, HEADER_PREFIX, isHeaderKey } from '../reporting/analysis/group-keys.ts';
 
 export function groupKeysOf(text: string): GroupKey[] {
   const words = text.split(/[,\s]+/).filter((word, index) => word !== '' || index === 0);

@@ -1,15 +1,15 @@
 // What `run` and `serve` print at their end: the report's summary of the calls that this process saw.
 
+import { summarySection } from '../analysis/documents/report-summary.ts';
+import { THIN_NOTE } from '../analysis/documents/report-tables.ts';
+import { renderText } from '../analysis/documents/text.ts';
+import { buildReport } from '../analysis/report.ts';
 import { counted, formatCount } from '../core/format.ts';
 import type { LogLine, RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Sink } from '../core/sink.ts';
 import { printable } from '../core/text.ts';
-import { Ring } from '../reporting/admin/ring.ts';
-import { buildReport } from '../reporting/analysis/report.ts';
-import { summarySection } from '../reporting/documents/report-summary.ts';
-import { THIN_NOTE } from '../reporting/documents/report-tables.ts';
-import { renderText } from '../reporting/documents/text.ts';
+import { Ring } from '../live/ring.ts';
 
 /** Of each kind of line, so that stages cannot push requests out. */
 const KEPT_LINES = 10_000;

@@ -1,16 +1,16 @@
 import { join } from 'node:path';
+import { renderReport } from '../analysis/documents/report-document.ts';
+import { buildReport } from '../analysis/report.ts';
+import { startApp } from '../app/app.ts';
+import { type Flags, loadSettings } from '../config/load.ts';
+import { durationFlag } from '../config/units.ts';
 import { systemClock } from '../core/clock.ts';
-import { type Flags, loadSettings } from '../core/config/load.ts';
-import { durationFlag } from '../core/config/units.ts';
 import { EXIT } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
 import { DEFAULT_LOG, DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
-import { buildReport } from '../reporting/analysis/report.ts';
-import { renderReport } from '../reporting/documents/report-document.ts';
-import { TRIAL_FOLDERS } from '../telemetry/log/log-files.ts';
-import { startApp } from './app/app.ts';
-import { DEMO_BUDGETS, startDemoTraffic } from './demo/demo-traffic.ts';
-import { startSimProvider } from './demo/provider.ts';
+import { DEMO_BUDGETS, startDemoTraffic } from '../demo/demo-traffic.ts';
+import { startSimProvider } from '../demo/provider.ts';
+import { TRIAL_FOLDERS } from '../log/log-files.ts';
 import { printBanner, stopSignal, surviveFaults } from './lifecycle.ts';
 import { print } from './output.ts';
 

@@ -1,12 +1,12 @@
 // What `serve`, `run` and `demo` share: the start-up text, and how the process ends.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { App } from '../app/app.ts';
 import { clientSettingOf } from '../core/base-url.ts';
 import { EXIT } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
 import { errorCode, printable } from '../core/text.ts';
 import { watchTerminal } from '../internals/closed-terminal.ts';
-import type { App } from './app/app.ts';
 
 export function printBanner(title: string, app: App, { upstreams, log, notify }: Settings): void {
   const rows = upstreams.flatMap((upstream): [string, string][] => {

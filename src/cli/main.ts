@@ -77,7 +77,7 @@ command('run', 'run a command with a proxy in front of it, then print a summary'
   .option('--config <file>', 'YAML file with budgets, and upstreams if any')
   .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)')
   .showHelpAfterError('Put -- before the command, as in: tailspan run -- node --watch app.js')
-  .action(async (words, options) => (await import('./run/command.ts')).run(words, options));
+  .action(async (words, options) => (await import('./run.ts')).run(words, options));
 
 withPorts(
   command('demo', 'run the proxy before a simulated provider, with traffic that stalls', 'demo --for 30s'),
@@ -160,7 +160,7 @@ command(
   .option('--log-dir <dir>', 'folder of the request log (default: .tailspan/tailspan-sweep)')
   .option('--json', 'print JSON')
   .option('--html <file>', 'also write a self-contained page')
-  .action(async (options) => exitWith(await (await import('./sweep/command.ts')).sweep(options)));
+  .action(async (options) => exitWith(await (await import('./sweep.ts')).sweep(options)));
 
 command('validate <file>', 'check a config without serving', 'validate tailspan.yaml').action(async (file) =>
   exitWith(await (await import('./validate.ts')).validate(file)),

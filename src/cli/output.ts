@@ -4,7 +4,7 @@ import { access, mkdir, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EXIT, UserError } from '../core/errors.ts';
 import { errorCode, printable } from '../core/text.ts';
-import { LOG_NAME } from '../telemetry/log/log-files.ts';
+import { LOG_NAME } from '../log/log-files.ts';
 
 /** Resolves once a pipe has taken all of it. A reader that left early, such as `head`, is no failure. */
 export function print(text: string): Promise<void> {

@@ -1,6 +1,6 @@
+import { renderReport, renderReportPage } from '../analysis/documents/report-document.ts';
+import { METHODS } from '../analysis/statistics.ts';
 import { EXIT } from '../core/errors.ts';
-import { METHODS } from '../reporting/analysis/statistics.ts';
-import { renderReport, renderReportPage } from '../reporting/documents/report-document.ts';
 import { analyse, type LogOptions, prepare } from './analyse.ts';
 import { groupKeysOf, oneOf } from './choices.ts';
 import { preparePage, print, printJson, writePage } from './output.ts';

@@ -1,8 +1,8 @@
 // `tailspan requests`: the records of a log that match, as a table, JSON lines or CSV.
 import { badFlag, EXIT, UserError } from '../core/errors.ts';
 import { OUTCOMES } from '../core/record.ts';
-import type { LogFilter } from '../telemetry/log/filter.ts';
-import type { LoggedRequest } from '../telemetry/log/logged-line.ts';
+import type { LogFilter } from '../log/filter.ts';
+import type { LoggedRequest } from '../log/logged-line.ts';
 import { openLog, type SelectionFlags, select } from './analyse.ts';
 import { notice, print } from './output.ts';
 import { csvFormat, jsonFormat, tableFormat } from './requests/formats.ts';

@@ -1,14 +1,14 @@
 import { z } from 'zod';
+import type { Baseline } from '../analysis/baseline.ts';
+import { GROUP_KEYS, HEADER_PREFIX, isHeaderKey } from '../analysis/group-keys.ts';
+import { REPORT_VERSION } from '../analysis/report.ts';
+import { METHODS } from '../analysis/statistics.ts';
 import { NOT_TEXT } from '../core/encoding.ts';
 import { UserError } from '../core/errors.ts';
 import { MEASURES } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
-import type { Baseline } from '../reporting/analysis/baseline.ts';
-import { GROUP_KEYS, HEADER_PREFIX, isHeaderKey } from '../reporting/analysis/group-keys.ts';
-import { REPORT_VERSION } from '../reporting/analysis/report.ts';
-import { METHODS } from '../reporting/analysis/statistics.ts';
-import { textOf } from '../telemetry/log/file-text.ts';
-import { unreadable } from '../telemetry/log/log-files.ts';
+import { textOf } from '../log/file-text.ts';
+import { unreadable } from '../log/log-files.ts';
 
 const MAX_LENGTH = 64 * 1024 * 1024;
 

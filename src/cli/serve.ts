@@ -1,9 +1,9 @@
-import { type Flags, loadSettings } from '../core/config/load.ts';
+import { type App, startApp } from '../app/app.ts';
+import { type Flags, loadSettings } from '../config/load.ts';
 import { EXIT, UserError } from '../core/errors.ts';
 import { counted, formatDuration } from '../core/format.ts';
 import type { Settings } from '../core/settings.ts';
 import { readCertificate } from '../proxy/certificate.ts';
-import { type App, startApp } from './app/app.ts';
 import { printBanner, printLast, stopSignal, surviveFaults } from './lifecycle.ts';
 import { checkUpstreamUrls } from './upstream-urls.ts';
 

@@ -1,7 +1,7 @@
 // `tailspan show`: one request explained, or the calls of a task or trace.
 import { EXIT, UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
-import { findCalls, MAX_CALLS_FOUND } from '../telemetry/log/search.ts';
+import { findCalls, MAX_CALLS_FOUND } from '../log/search.ts';
 import { openLog, select } from './analyse.ts';
 import { notice, print, printJson } from './output.ts';
 import { callsText, requestText } from './requests/request-text.ts';

@@ -1,7 +1,7 @@
+import { Ledger } from '../analysis/ledger.ts';
+import { budgetsText } from '../analysis/suggest/budgets-text.ts';
+import { MIN_USUAL_CALLS, workloadsOf } from '../analysis/suggest/workloads.ts';
 import { EXIT, UserError } from '../core/errors.ts';
-import { Ledger } from '../reporting/analysis/ledger.ts';
-import { budgetsText } from '../reporting/suggest/budgets-text.ts';
-import { MIN_USUAL_CALLS, workloadsOf } from '../reporting/suggest/workloads.ts';
 import { readInto, type SelectionFlags, select } from './analyse.ts';
 import { print } from './output.ts';
 

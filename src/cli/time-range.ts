@@ -1,7 +1,7 @@
-import { readDuration } from '../core/config/units.ts';
+import { readDuration } from '../config/units.ts';
 import { badFlag, UserError } from '../core/errors.ts';
-import type { TimeRange } from '../telemetry/log/filter.ts';
-import { readIsoTime } from '../telemetry/log/iso-time.ts';
+import type { TimeRange } from '../log/filter.ts';
+import { readIsoTime } from '../log/iso-time.ts';
 
 const DAY_MS = 86_400_000;
 

@@ -1,4 +1,4 @@
-import { loadSettings } from '../core/config/load.ts';
+import { loadSettings } from '../config/load.ts';
 import { EXIT, UserError } from '../core/errors.ts';
 import { counted } from '../core/format.ts';
 import { type Budget, MATCH_KEYS } from '../core/settings.ts';

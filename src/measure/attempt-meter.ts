@@ -8,15 +8,21 @@ import { isFlexTier } from '../protocols/dialects/slow-work.ts';
 import { type ReplyReader, readReply } from '../protocols/reply-reader.ts';
 import { readTurn } from '../protocols/websocket/turn-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
-import { NO_EVIDENCE, readHeadEvidence } from './evidence.ts';
 import { UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, AttemptStart, Ending, HeaderLookup, RequestStart } from './observation.ts';
 import { type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
-import { type Breach, type Expectations, findBreaches, shortestSilenceMs, windowOf } from './stalls.ts';
+import { NO_EVIDENCE, readHeadEvidence } from './stalls/evidence.ts';
+import {
+  type Breach,
+  type Expectations,
+  findBreaches,
+  shortestSilenceMs,
+  windowOf,
+} from './stalls/stalls.ts';
 import { Timeline } from './timeline.ts';
-import { TokenHistory } from './token-history.ts';
+import { TokenHistory } from './tokens/token-history.ts';
 import type { UploadClock } from './upload-clock.ts';
 
 export const NOT_STALLED: readonly StallKind[] = [];

@@ -1,9 +1,9 @@
 import type { Asked, RequestFacts, Turn } from '../core/conversation.ts';
 import type { Losses } from '../core/sink.ts';
 import { RequestReader } from '../protocols/request-reader.ts';
-import { ConversationPrint } from './conversation-print.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { BodyObservation, RequestStart } from './observation.ts';
+import { ConversationPrint } from './tasks/conversation-print.ts';
 import { PromptSampler } from './tokens/prompt-sampler.ts';
 
 /** Reads a copy of a request's body, and keeps the little that the rest of the measurement needs. */

@@ -7,13 +7,13 @@ import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
 import type { MeasurementOpener } from './measurement.ts';
 import { MemoryBound } from './memory-bound.ts';
 import type { RequestStart } from './observation.ts';
-import { RecentWaits } from './recent-waits.ts';
 import { RequestMeter, type SocketOpener } from './request-meter.ts';
 import type { MeterDependencies, MeterServices } from './services.ts';
 import { SocketMeter } from './socket-meter.ts';
-import { TaskLinker } from './task-linker.ts';
-import { TaskTracker } from './task-tracker.ts';
-import { SHIFTS, Ticker } from './ticker.ts';
+import { RecentWaits } from './stalls/recent-waits.ts';
+import { SHIFTS, Ticker } from './stalls/ticker.ts';
+import { TaskLinker } from './tasks/task-linker.ts';
+import { TaskTracker } from './tasks/task-tracker.ts';
 
 const MAX_REASONING_MODELS = 1000;
 

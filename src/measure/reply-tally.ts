@@ -1,7 +1,7 @@
 import type { OutputKind, ReplyListener, Unanswered, Usage } from '../core/signals.ts';
 import { codeOf, nameOf } from '../core/text.ts';
 import { OutputSpans } from './speed.ts';
-import { ANSWER_MARK_LENGTH } from './task-linker.ts';
+import { ANSWER_MARK_LENGTH } from './tasks/task-linker.ts';
 import { OutputSampler } from './tokens/sample.ts';
 
 /** Told of what moves a stream's timeline. */

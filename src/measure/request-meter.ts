@@ -7,9 +7,8 @@ import { type Api, FORMAT_VERSION, type OpenRecord, type Stall, type StallKind }
 import type { Budget, HedgePolicy } from '../core/settings.ts';
 import type { OwnSpan, TraceParent } from '../core/sink.ts';
 import { nameInHeader, nameOf } from '../core/text.ts';
-import { whyStalled } from '../core/why.ts';
+import { whyStalled } from '../explain/why.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
-import { Announcer } from './announcer.ts';
 import { type AttemptContext, AttemptMeter, NOT_STALLED } from './attempt-meter.ts';
 import { BodyMeter } from './body-meter.ts';
 import type {
@@ -21,12 +20,13 @@ import type {
 } from './measurement.ts';
 import { type Detail, type MemoryUser, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, Finished, Observation, RequestStart } from './observation.ts';
-import { clientWaitOf, judgeLeaving, learnWaits } from './patience.ts';
 import { finalRecord, openRecord } from './request-record.ts';
-import { RequestTask } from './request-task.ts';
 import type { MeterServices } from './services.ts';
-import { type Breach, concernsRequest } from './stalls.ts';
-import { settleTokenCounts } from './token-counts.ts';
+import { Announcer } from './stalls/announcer.ts';
+import { clientWaitOf, judgeLeaving, learnWaits } from './stalls/patience.ts';
+import { type Breach, concernsRequest } from './stalls/stalls.ts';
+import { RequestTask } from './tasks/request-task.ts';
+import { settleTokenCounts } from './tokens/token-counts.ts';
 import { UploadClock } from './upload-clock.ts';
 
 /** A second attempt costs money, so its percentile rests on more calls than the patience does. */

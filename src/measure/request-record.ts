@@ -2,11 +2,11 @@
 import { roundTenth } from '../core/format.ts';
 import { type AttemptRecord, FORMAT_VERSION, type OpenRecord, type RequestRecord } from '../core/record.ts';
 import { nameOf } from '../core/text.ts';
-import { missedObjectives } from '../core/why/objectives.ts';
+import { missedObjectives } from '../explain/objectives.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
-import { retryOf } from './evidence.ts';
 import type { Finished } from './observation.ts';
-import type { RequestTask } from './request-task.ts';
+import { retryOf } from './stalls/evidence.ts';
+import type { RequestTask } from './tasks/request-task.ts';
 
 /** The clock of a turn whose start nothing marked runs from its first output. */
 const UNKNOWN_WAIT = { uploadMs: null, headersMs: null, firstTokenMs: null, firstContentMs: null };

@@ -3,10 +3,10 @@ import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
 import type { MemoryBound } from './memory-bound.ts';
-import type { RecentWaits } from './recent-waits.ts';
-import type { TaskLinker } from './task-linker.ts';
-import type { TaskTracker } from './task-tracker.ts';
-import type { Ticker } from './ticker.ts';
+import type { RecentWaits } from './stalls/recent-waits.ts';
+import type { Ticker } from './stalls/ticker.ts';
+import type { TaskLinker } from './tasks/task-linker.ts';
+import type { TaskTracker } from './tasks/task-tracker.ts';
 import type { Estimator } from './tokens/estimator.ts';
 
 /** What the meter needs from the rest of the program. */

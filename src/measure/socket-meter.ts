@@ -12,7 +12,7 @@ import type { TurnFollower, TurnOpener, TurnOpening } from '../protocols/websock
 import type { SocketMeasurement, SocketStart } from './measurement.ts';
 import type { Ending, RequestStart } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
-import type { RequestTask } from './request-task.ts';
+import type { RequestTask } from './tasks/request-task.ts';
 import { type TurnContext, TurnMeter } from './turn-meter.ts';
 
 /** Twice the lanes that a Responses socket may have. */

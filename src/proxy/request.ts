@@ -18,9 +18,9 @@ import { Forwarder } from './forwarder.ts';
 import { headerValue } from './headers.ts';
 import type { RaceListener } from './hedge/race.ts';
 import { busy, FOREIGN_ORIGIN, NO_DESCRIPTOR, SHUTTING_DOWN, stalled, unreachable } from './refusals.ts';
+import { QUEUE_REFUSALS } from './replicas/slot-queue.ts';
 import type { Route } from './routes.ts';
 import type { OutgoingContext } from './sending.ts';
-import { QUEUE_REFUSALS } from './slot-queue.ts';
 import type { ReplyEnd, ReplyHead } from './upstream/attempt.ts';
 import { Tunnel, type TunnelContext } from './websocket.ts';
 

@@ -7,10 +7,10 @@ import type { ReplicaStatus } from '../core/sink.ts';
 import { Descriptors } from './descriptors.ts';
 import { GoogleUploads } from './google-uploads.ts';
 import { isUnder } from './paths.ts';
-import { SlotQueue } from './slot-queue.ts';
+import { Replica, ReplicaLoad } from './replicas/replica.ts';
+import { ReplicaSet } from './replicas/replica-set.ts';
+import { SlotQueue } from './replicas/slot-queue.ts';
 import { outboundProxyFor } from './upstream/outbound-proxy.ts';
-import { Replica, ReplicaLoad } from './upstream/replica.ts';
-import { ReplicaSet } from './upstream/replica-set.ts';
 
 /** What an upstream keeps across reloads, by its name. */
 export interface UpstreamLoad {

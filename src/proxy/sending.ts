@@ -7,12 +7,12 @@ import type { Dialect } from '../protocols/dialects/dialect.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
 import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
 import type { Hedging } from './hedge/hedging.ts';
+import type { Replica } from './replicas/replica.ts';
+import type { Placement } from './replicas/replica-set.ts';
+import type { SlotSeeker } from './replicas/slot-queue.ts';
 import type { BodyContext, RequestBody } from './request-body.ts';
 import type { Route } from './routes.ts';
-import type { SlotSeeker } from './slot-queue.ts';
 import { Attempt, type AttemptListener, type ReplyEnd, type ReplyHead } from './upstream/attempt.ts';
-import type { Replica } from './upstream/replica.ts';
-import type { Placement } from './upstream/replica-set.ts';
 
 /** A request that has an upstream to go to. */
 export interface RoutedRequest {

@@ -3,7 +3,7 @@ import { formatDuration } from '../core/format.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, StallRecord } from '../core/record.ts';
 import type { Losses, Sink, WatchedRequest } from '../core/sink.ts';
 import { printable } from '../core/text.ts';
-import { whyStalled } from '../core/why.ts';
+import { whyStalled } from '../explain/why.ts';
 import type { StandardStream } from '../internals/terminal-stream.ts';
 import { LineWriter } from './line-writer.ts';
 

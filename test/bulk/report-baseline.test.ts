@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { gateOf } from '../../src/analysis/gate.ts';
+import { buildReport } from '../../src/analysis/report.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { gateOf } from '../../src/reporting/analysis/gate.ts';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
 import { logNormal, requests } from '../support/log-lines.ts';
 
 function run(seed, count, change = () => ({})) {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { projectChains } from '../../src/analysis/projection.ts';
+import { buildReport } from '../../src/analysis/report.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { projectChains } from '../../src/reporting/analysis/projection.ts';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
 import { atMs, logNormal, requests } from '../support/log-lines.ts';
 
 const seeds = (count) => Array.from({ length: count }, (_, index) => (index + 1) * 7919);

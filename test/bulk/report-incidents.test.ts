@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { buildReport, ReportBuilder } from '../../src/reporting/analysis/report.ts';
-import { renderReport } from '../../src/reporting/documents/report-document.ts';
+import { renderReport } from '../../src/analysis/documents/report-document.ts';
+import { buildReport, ReportBuilder } from '../../src/analysis/report.ts';
 import { CHAT_MODEL, DAY_START, dayLog, during, stall } from '../support/day-log.ts';
 
 const findingsOf = (change, options) => buildReport(dayLog({ change, ...options })).findings;

@@ -16,7 +16,7 @@ async function underLimit(limit, maxBytes, steps) {
     import fs from 'node:fs';
     import { setTimeout as sleep } from 'node:timers/promises';
     import { systemClock as clock } from ${built('core/clock.js')};
-    import { LogWriter } from ${built('telemetry/log/writer.js')};
+    import { LogWriter } from ${built('log/writer.js')};
     const seen = { dropped: 0 };
     const losses = { dropped: (_sink, count) => { seen.dropped += count; } };
     const writer = new LogWriter({ dir: process.argv[1], maxBytes: ${maxBytes}, clock, losses });

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { startSimProvider } from '../../src/cli/demo/provider.ts';
+import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd, freePort, runCli, startCli, tempDir } from '../support/processes.ts';
 import { chat, event, readLog, SSE, startUpstream } from '../support/proxy.ts';
 import { limitConcurrency } from '../support/slots.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { configJsonSchema } from '../../src/core/config/json-schema.ts';
+import { configJsonSchema } from '../../src/config/json-schema.ts';
 import { ROOT } from '../support/needs.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { generatedFiles } from '../../src/telemetry/dashboards/files.ts';
+import { generatedFiles } from '../../generators/files.ts';
 import { ROOT } from '../support/needs.ts';
 
 test.each(Object.entries(generatedFiles()))('%s is what `npm run generate` writes', (path, text) => {

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { loadSettings } from '../../src/core/config/load.ts';
+import { loadSettings } from '../../src/config/load.ts';
 import { ROOT } from '../support/needs.ts';
 import { tempDir } from '../support/processes.ts';
 

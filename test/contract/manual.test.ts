@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { loadSettings } from '../../src/core/config/load.ts';
+import { loadSettings } from '../../src/config/load.ts';
 import { VERSION } from '../../src/core/version.ts';
 import { configFile } from '../support/config.ts';
 import { anchorsOf, codeBlocks, linksOf, PAGES, readPage } from '../support/markdown.ts';

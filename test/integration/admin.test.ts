@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { serve } from '@hono/node-server';
 import { describe, expect, test } from 'vitest';
+import { buildReport } from '../../src/analysis/report.ts';
 import { DEFAULT_SETTINGS, DEFAULT_UPSTREAM } from '../../src/core/settings.ts';
-import { createAdmin } from '../../src/reporting/admin/admin.ts';
-import { TROUBLED_KEPT, WINDOW_LINES } from '../../src/reporting/admin/history.ts';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
+import { createAdmin } from '../../src/live/admin.ts';
+import { TROUBLED_KEPT, WINDOW_LINES } from '../../src/live/history.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { atMs, LOG_START, requestRecord, requests } from '../support/log-lines.ts';
 import { atEnd } from '../support/processes.ts';

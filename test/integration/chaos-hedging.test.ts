@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test, vi } from 'vitest';
 import { seededRandom } from '../../src/core/random.ts';
 import { ByteAllowance } from '../../src/proxy/byte-allowance.ts';
-import { ReplicaSet } from '../../src/proxy/upstream/replica-set.ts';
+import { ReplicaSet } from '../../src/proxy/replicas/replica-set.ts';
 import { freePort } from '../support/processes.ts';
 import { budget, CHAT, chat, event, SSE, send, startProxy, startUpstream, until } from '../support/proxy.ts';
 

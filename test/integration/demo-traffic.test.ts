@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { DEMO_BUDGETS, startDemoTraffic } from '../../src/cli/demo/demo-traffic.ts';
-import { startSimProvider } from '../../src/cli/demo/provider.ts';
+import { DEMO_BUDGETS, startDemoTraffic } from '../../src/demo/demo-traffic.ts';
+import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd } from '../support/processes.ts';
 import { startProxy, until } from '../support/proxy.ts';
 

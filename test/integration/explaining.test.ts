@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { whyOf } from '../../src/core/why.ts';
+import { whyOf } from '../../src/explain/why.ts';
 import { tempDir } from '../support/processes.ts';
 import { chat, SSE, send, startProxy, until } from '../support/proxy.ts';
 import { startScripted } from '../support/scripted.ts';

@@ -1,7 +1,7 @@
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
 import { expect, test } from 'vitest';
-import { startSimProvider } from '../../src/cli/demo/provider.ts';
+import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd } from '../support/processes.ts';
 import { limitConcurrency } from '../support/slots.ts';
 

@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, test } from 'vitest';
-import { whyOf } from '../../src/core/why.ts';
-import { LineParser } from '../../src/telemetry/log/parse-line.ts';
+import { whyOf } from '../../src/explain/why.ts';
+import { LineParser } from '../../src/log/parse-line.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { answerChat, budget, CHAT, listenOnLoopback, send, startProxy, until } from '../support/proxy.ts';
 import { startFleet } from '../support/replicas.ts';

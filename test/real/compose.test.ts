@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { loadSettings } from '../../src/core/config/load.ts';
+import { loadSettings } from '../../src/config/load.ts';
 import { describeWith, ROOT } from '../support/needs.ts';
 import { runProcess, tempDir } from '../support/processes.ts';
 import { startProxy, startUpstream } from '../support/proxy.ts';

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createServer, request as httpRequest } from 'node:http';
 import { join } from 'node:path';
 import { vi } from 'vitest';
-import { startApp } from '../../src/cli/app/app.ts';
+import { startApp } from '../../src/app/app.ts';
 import { DEFAULT_SETTINGS, DEFAULT_UPSTREAM } from '../../src/core/settings.ts';
 import { atEnd, startCli } from './processes.ts';
 

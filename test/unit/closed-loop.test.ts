@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { requestsToSend, runClosedLoop, steadyRate } from '../../src/cli/sweep/closed-loop.ts';
+import { requestsToSend, runClosedLoop, steadyRate } from '../../src/sweep/closed-loop.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { limitConcurrency } from '../support/slots.ts';
 

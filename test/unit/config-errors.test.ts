@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { loadSettings } from '../../src/core/config/load.ts';
+import { loadSettings } from '../../src/config/load.ts';
 import { UserError } from '../../src/core/errors.ts';
 import { configFile } from '../support/config.ts';
 import { tempDir } from '../support/processes.ts';

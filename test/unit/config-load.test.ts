@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { loadBudgetSettings, loadSettings } from '../../src/core/config/load.ts';
+import { loadBudgetSettings, loadSettings } from '../../src/config/load.ts';
 import { DEFAULT_SETTINGS, DEFAULT_UPSTREAM } from '../../src/core/settings.ts';
 import { configFile } from '../support/config.ts';
 

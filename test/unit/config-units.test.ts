@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { durationFlag, readDuration, readSize } from '../../src/core/config/units.ts';
+import { durationFlag, readDuration, readSize } from '../../src/config/units.ts';
 
 test.each([
   ['250ms', 250],

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { HEADER_NAME } from '../../src/core/config/values.ts';
+import { HEADER_NAME } from '../../src/config/values.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { readHeadEvidence, retryOf } from '../../src/measure/evidence.ts';
-import { TokenHistory } from '../../src/measure/token-history.ts';
+import { readHeadEvidence, retryOf } from '../../src/measure/stalls/evidence.ts';
+import { TokenHistory } from '../../src/measure/tokens/token-history.ts';
 
 const lookUp = (headers) => (name) => headers[name];
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { loadSettings } from '../../src/core/config/load.ts';
-import { RecentWaits } from '../../src/measure/recent-waits.ts';
+import { loadSettings } from '../../src/config/load.ts';
+import { RecentWaits } from '../../src/measure/stalls/recent-waits.ts';
 import { isRepeatable } from '../../src/protocols/side-effects.ts';
 import { configFile } from '../support/config.ts';
 import { metered } from '../support/metered.ts';

@@ -7,12 +7,20 @@ import { ROOT } from '../support/needs.ts';
 const LAYERS = [
   'client',
   'core',
+  'config',
+  'explain',
   'internals',
   'protocols',
   'measure',
   'proxy',
+  'log',
   'telemetry',
-  'reporting',
+  'analysis',
+  'live',
+  'app',
+  'sweep',
+  'demo',
+  'run',
   'cli',
 ];
 

@@ -10,8 +10,8 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { loadSettings } from '../../src/core/config/load.ts';
-import { LogWriter } from '../../src/telemetry/log/writer.ts';
+import { loadSettings } from '../../src/config/load.ts';
+import { LogWriter } from '../../src/log/writer.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { tempDir } from '../support/processes.ts';
 

@@ -2,10 +2,10 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
-import { readIsoTime } from '../../src/telemetry/log/iso-time.ts';
-import { findLogFiles } from '../../src/telemetry/log/log-files.ts';
-import { readLog } from '../../src/telemetry/log/reader.ts';
+import { buildReport } from '../../src/analysis/report.ts';
+import { readIsoTime } from '../../src/log/iso-time.ts';
+import { findLogFiles } from '../../src/log/log-files.ts';
+import { readLog } from '../../src/log/reader.ts';
 import { atMs, requestRecord, requests, toJsonl } from '../support/log-lines.ts';
 import { tempDir } from '../support/processes.ts';
 

@@ -10,7 +10,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { LogWriter } from '../../src/telemetry/log/writer.ts';
+import { LogWriter } from '../../src/log/writer.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { tempDir } from '../support/processes.ts';
 import { readLog, until } from '../support/proxy.ts';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { arrivalsToSend, poissonSchedule, runOpenLoop, servingMs } from '../../src/cli/sweep/open-loop.ts';
+import { summarize } from '../../src/analysis/statistics.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { summarize } from '../../src/reporting/analysis/statistics.ts';
+import { arrivalsToSend, poissonSchedule, runOpenLoop, servingMs } from '../../src/sweep/open-loop.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 
 /** Five requests, due 100 ms apart, that take a second each. */

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
+import { Ledger } from '../../src/analysis/ledger.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { SettledTrends } from '../../src/reporting/admin/curves.ts';
-import { tailsOf } from '../../src/reporting/admin/tails.ts';
-import { taskStepsOf } from '../../src/reporting/admin/task-steps.ts';
-import { Ledger } from '../../src/reporting/analysis/ledger.ts';
-import { bareId } from '../../src/telemetry/log/id-match.ts';
+import { SettledTrends } from '../../src/live/curves.ts';
+import { tailsOf } from '../../src/live/tails.ts';
+import { taskStepsOf } from '../../src/live/task-steps.ts';
+import { bareId } from '../../src/log/id-match.ts';
 import { atMs, LOG_START, logNormal, requests } from '../support/log-lines.ts';
 
 const objectives = [{ measure: 'firstToken', quantile: 'p95', limitMs: 500 }];

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { whyOf } from '../../src/core/why.ts';
+import { whyOf } from '../../src/explain/why.ts';
 import { metered } from '../support/metered.ts';
 import { CHAT, chat, until } from '../support/proxy.ts';
 

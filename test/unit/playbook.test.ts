@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { buildPlaybook } from '../../src/cli/sweep/playbook.ts';
-import { recommend } from '../../src/cli/sweep/recommendation.ts';
-import { playBullets } from '../../src/cli/sweep/sections.ts';
+import { buildPlaybook } from '../../src/sweep/playbook.ts';
+import { recommend } from '../../src/sweep/recommendation.ts';
+import { playBullets } from '../../src/sweep/sections.ts';
 
 const cell = (concurrency, p95, requestsPerSecond, more = {}) => ({
   model: 'm',

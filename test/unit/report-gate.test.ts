@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { renderCheck, renderReport } from '../../src/analysis/documents/report-document.ts';
+import { gateOf } from '../../src/analysis/gate.ts';
+import { buildReport } from '../../src/analysis/report.ts';
 import { shareSampleOf, standingOf } from '../../src/core/samples.ts';
-import { gateOf } from '../../src/reporting/analysis/gate.ts';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
-import { renderCheck, renderReport } from '../../src/reporting/documents/report-document.ts';
 import { atMs, LOG_START, requestRecord, requests } from '../support/log-lines.ts';
 
 const p95 = (measure, limitMs) => ({ measure, quantile: 'p95', limitMs });

@@ -1,10 +1,10 @@
 import stringWidth from 'string-width';
 import { expect, test } from 'vitest';
-import { buildReport, ReportBuilder } from '../../src/reporting/analysis/report.ts';
-import { renderChart } from '../../src/reporting/documents/chart.ts';
-import { startProgress } from '../../src/reporting/documents/progress.ts';
-import { renderReport, renderReportPage } from '../../src/reporting/documents/report-document.ts';
-import { renderTable } from '../../src/reporting/documents/text.ts';
+import { renderChart } from '../../src/analysis/documents/chart.ts';
+import { startProgress } from '../../src/analysis/documents/progress.ts';
+import { renderReport, renderReportPage } from '../../src/analysis/documents/report-document.ts';
+import { renderTable } from '../../src/analysis/documents/text.ts';
+import { buildReport, ReportBuilder } from '../../src/analysis/report.ts';
 import { atMs, requests } from '../support/log-lines.ts';
 
 const NAMES = ['模型'.repeat(100), 'x'.repeat(250), '👩‍👩‍👧'.repeat(30), '\x1b[2J\n\u202e<img src=x>"'];

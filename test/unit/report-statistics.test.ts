@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { binomialTail, fisherTail, rankTail } from '../../src/reporting/analysis/significance.ts';
-import { cdfPoints, sortedSample, summarize } from '../../src/reporting/analysis/statistics.ts';
+import { binomialTail, fisherTail, rankTail } from '../../src/analysis/significance.ts';
+import { cdfPoints, sortedSample, summarize } from '../../src/analysis/statistics.ts';
 
 test('a summary sorts by value and uses the sample deviation', () => {
   expect(summarize([100, 9, 20, 3])).toEqual({

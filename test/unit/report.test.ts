@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { buildReport } from '../../src/reporting/analysis/report.ts';
+import { buildReport } from '../../src/analysis/report.ts';
 import { atMs, LOG_START, requestRecord, requests } from '../support/log-lines.ts';
 
 const budget = (name, match, ...objectives) => ({

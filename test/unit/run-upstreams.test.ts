@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { checkHostGlobs, hostPattern } from '../../src/cli/run/hosts.ts';
-import { planUpstreams, routeTo } from '../../src/cli/run/upstreams.ts';
 import { systemClock } from '../../src/core/clock.ts';
 import { DEFAULT_UPSTREAM } from '../../src/core/settings.ts';
 import { Routes } from '../../src/proxy/routes.ts';
+import { checkHostGlobs, hostPattern } from '../../src/run/hosts.ts';
+import { planUpstreams, routeTo } from '../../src/run/upstreams.ts';
 
 const upstream = (url, fields = {}) => ({ ...DEFAULT_UPSTREAM, url, ...fields });
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { MAX_WAITING, SlotQueue } from '../../src/proxy/slot-queue.ts';
+import { MAX_WAITING, SlotQueue } from '../../src/proxy/replicas/slot-queue.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 
 function setUp(limits) {

@@ -1,11 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { endpointOf } from '../../src/cli/sweep/options.ts';
-import { readPromptFile } from '../../src/cli/sweep/prompt-file.ts';
-import { freshened } from '../../src/cli/sweep/prompts.ts';
-import { reasonOf } from '../../src/cli/sweep/reason.ts';
-import { endpointUrl, requestBody } from '../../src/cli/sweep/requests.ts';
+import { endpointOf } from '../../src/cli/sweep-options.ts';
+import { readPromptFile } from '../../src/sweep/prompt-file.ts';
+import { freshened } from '../../src/sweep/prompts.ts';
+import { reasonOf } from '../../src/sweep/reason.ts';
+import { endpointUrl, requestBody } from '../../src/sweep/requests.ts';
 import { tempDir } from '../support/processes.ts';
 
 const user = (content) => [{ role: 'user', content }];

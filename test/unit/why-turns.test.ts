@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { whyOf } from '../../src/core/why.ts';
+import { whyOf } from '../../src/explain/why.ts';
 
 const turn = { transport: 'websocket', api: 'openai.realtime', outcome: null, ageMs: 4000, headersMs: 90 };
 const flagged = (kind) => ({

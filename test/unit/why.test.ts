@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { OUTCOMES, STALL_KINDS } from '../../src/core/record.ts';
-import { ticketText } from '../../src/core/ticket.ts';
-import { whyOf } from '../../src/core/why.ts';
+import { ticketText } from '../../src/explain/ticket.ts';
+import { whyOf } from '../../src/explain/why.ts';
 import { requestRecord } from '../support/log-lines.ts';
 
 const stall = (kind, atMs, limitMs = 1500, cause = null) => ({ kind, atMs, limitMs, cause });

@@ -1,8 +1,8 @@
+import { left, right } from '../../analysis/documents/document.ts';
+import { renderTable } from '../../analysis/documents/text.ts';
 import { formatDuration } from '../../core/format.ts';
 import type { Budget } from '../../core/settings.ts';
-import { left, right } from '../../reporting/documents/document.ts';
-import { renderTable } from '../../reporting/documents/text.ts';
-import type { LoggedRequest } from '../../telemetry/log/logged-line.ts';
+import type { LoggedRequest } from '../../log/logged-line.ts';
 import { csvRow } from '../csv.ts';
 import { safeJson } from '../output.ts';
 import { whyLogged } from './why-logged.ts';

@@ -1,10 +1,10 @@
 // Puts a log's requests in order, in bounded memory. The log has them in the order in which they ended.
 import { isTimed } from '../../core/samples.ts';
-import type { LogFilter } from '../../telemetry/log/filter.ts';
-import { Foremost } from '../../telemetry/log/foremost.ts';
-import type { LoggedRequest } from '../../telemetry/log/logged-line.ts';
-import { byArrival, type SearchNotes, searchRequests } from '../../telemetry/log/search.ts';
-import type { LogSource } from '../../telemetry/log/source.ts';
+import type { LogFilter } from '../../log/filter.ts';
+import { Foremost } from '../../log/foremost.ts';
+import type { LoggedRequest } from '../../log/logged-line.ts';
+import { byArrival, type SearchNotes, searchRequests } from '../../log/search.ts';
+import type { LogSource } from '../../log/source.ts';
 
 /** A longer list is read again, in parts of this many. */
 const BATCH_SIZE = 100_000;

@@ -1,7 +1,7 @@
 // One request's life, for a terminal: what happened when, and how its tokens came.
 import { formatDuration } from '../../core/format.ts';
-import { aboutTokens, tokensBy } from '../../core/why/explained.ts';
-import type { LoggedAttempt, LoggedRequest, LoggedStall } from '../../telemetry/log/logged-line.ts';
+import { aboutTokens, tokensBy } from '../../explain/explained.ts';
+import type { LoggedAttempt, LoggedRequest, LoggedStall } from '../../log/logged-line.ts';
 
 const CHART_WIDTH = 60;
 const BARS = '▁▂▃▄▅▆▇█';

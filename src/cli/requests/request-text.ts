@@ -1,11 +1,12 @@
 // What `show` prints. Lines are not wrapped, so that a sentence or an id can be copied or searched for whole.
+
+import { left, right } from '../../analysis/documents/document.ts';
+import { renderTable } from '../../analysis/documents/text.ts';
 import { formatDuration } from '../../core/format.ts';
 import { printable } from '../../core/text.ts';
-import { ticketFacts } from '../../core/ticket.ts';
-import type { Why } from '../../core/why/explained.ts';
-import { left, right } from '../../reporting/documents/document.ts';
-import { renderTable } from '../../reporting/documents/text.ts';
-import type { FoundCall } from '../../telemetry/log/search.ts';
+import type { Why } from '../../explain/explained.ts';
+import { ticketFacts } from '../../explain/ticket.ts';
+import type { FoundCall } from '../../log/search.ts';
 import { eventsOf, tokenChart } from './request-events.ts';
 
 const WATERFALL_WIDTH = 24;

@@ -2,9 +2,9 @@ import type { AttemptReason } from '../../core/record.ts';
 import type { HedgePolicy } from '../../core/settings.ts';
 import { isServerTrouble } from '../../core/status.ts';
 import { errorCode } from '../../core/text.ts';
+import type { Placement } from '../replicas/replica-set.ts';
 import { type Outgoing, Sending, type SendingListener } from '../sending.ts';
 import type { ReplyEnd, ReplyHead } from '../upstream/attempt.ts';
-import type { Placement } from '../upstream/replica-set.ts';
 
 /** `refused` is a reply that says that the request is wrong, which a second attempt would be told too. */
 export type ReplyStanding = 'waiting' | 'ready' | 'refused' | 'failed' | 'unreadable';

@@ -1,6 +1,6 @@
+import type { ReplicaLoad } from '../replicas/replica.ts';
+import type { Placement, ReplicaSet } from '../replicas/replica-set.ts';
 import type { ReplyHead } from '../upstream/attempt.ts';
-import type { ReplicaLoad } from '../upstream/replica.ts';
-import type { Placement, ReplicaSet } from '../upstream/replica-set.ts';
 
 /** Where a second attempt may go, or null if nowhere. The first went to `used`, and `failure` is its head if it has failed. */
 export function placementOfSecond(

@@ -2,7 +2,7 @@
 import { counted, formatDuration } from '../../core/format.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import { printable } from '../../core/text.ts';
-import { whyStalled } from '../../core/why.ts';
+import { whyStalled } from '../../explain/why.ts';
 import type { GroupLabels, StallGroup } from './stall-group.ts';
 
 const MESSAGE_VERSION = 1;

@@ -3,7 +3,7 @@ import type { AttributeValue, Span } from '@opentelemetry/api';
 import { portOf } from '../../core/base-url.ts';
 import { bareHost } from '../../core/hosts.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
-import type { Why } from '../../core/why/explained.ts';
+import type { Why } from '../../explain/explained.ts';
 import { operationOf, providerOf } from '../conventions.ts';
 
 type SpanAttributeValues = Record<string, AttributeValue | null | undefined>;

@@ -16,8 +16,8 @@ import { newSpanId } from '../../core/ids.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
 import type { StallRules } from '../../core/settings.ts';
 import type { TraceParent } from '../../core/sink.ts';
-import { whyStalled } from '../../core/why.ts';
-import { windowOf } from '../../measure/stalls.ts';
+import { whyStalled } from '../../explain/why.ts';
+import { windowOf } from '../../measure/stalls/stalls.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import { spanName, tagAttempt, tagRequest, tagStall } from './span-attributes.ts';
 

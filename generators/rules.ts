@@ -1,0 +1,254 @@
+// The alert rules. docs/alerts.md has a runbook section for each.
+import { LAST_PUSH, METRICS, PROCESS_METRICS } from '../src/core/metrics.ts';
+import type { Outcome } from '../src/core/record.ts';
+import { OVERVIEW_UID, STALLS_UID } from './frame.ts';
+import {
+  allowance,
+  INSTANCES,
+  isYoung,
+  MIN_SAMPLES,
+  OBJECTIVE,
+  outcomeIn,
+  proxies,
+  series,
+} from './promql.ts';
+
+type Severity = 'warning' | 'critical';
+interface AlertRule {
+  name: string;
+  severity: Severity;
+  /** Lines of one expression. */
+  expr: string[];
+  for?: string;
+  summary: string;
+  /** A path in Grafana. */
+  dashboard?: string;
+}
+
+const ALLOWANCE = 'objective:tailspan_allowance:ratio';
+const SHARE = '{{ $value | humanizePercentage }}';
+const COUNT = '{{ $value | printf "%.0f" }}';
+
+const increaseBy = (labels: string, selector: string, window: string): string =>
+  `sum by (${labels}) (increase(${selector}[${window}]))`;
+
+const ifLabel = (label: string, text: string): string => `{{ if $labels.${label} }}${text}{{ end }}`;
+const MODEL = 'gen_ai_request_model';
+
+/** Each part speaks only where those before it are silent, so one stall makes one alert, with as many names as are known. */
+function streamStalled(): AlertRule {
+  const ofYoung = (counter: string): string => `  (${counter} > 0 and on (job, instance) (${isYoung()}))`;
+  const orRisen = (counter: string): string => `  or round(increase(${counter}[5m])) > 0`;
+  const named = METRICS.modelStalls.name;
+  const where =
+    ifLabel(MODEL, ` of model {{ $labels.${MODEL} }}`) +
+    ifLabel('upstream', ' on upstream {{ $labels.upstream }}');
+  const variables = Object.entries({ upstream: 'upstream', model: MODEL })
+    .map(([variable, label]) => ifLabel(label, `&var-${variable}={{ $labels.${label} | urlquery }}`))
+    .join('');
+  return {
+    name: 'TailspanStreamStalled',
+    severity: 'warning',
+    expr: [
+      `sum by (job, budget, kind, upstream, ${MODEL}) (`,
+      '  # All stalls of a young process are recent, even those before its first scrape.',
+      ofYoung(named),
+      '  # So are those of a series that was born after a scrape within the window.',
+      `  or (${named} unless ${named} offset 5m`,
+      `    and count_over_time(${named}[5m])`,
+      `      < on (job, instance) group_left () max by (job, instance) (count_over_time(${proxies()}[5m])))`,
+      orRisen(named),
+      ')',
+      '# This counter names no model, but is born at 0 and so misses nothing.',
+      'or on (job, budget, kind) sum by (job, budget, kind) (',
+      ofYoung(METRICS.stalls.name),
+      orRisen(METRICS.stalls.name),
+      ')',
+      '# A stream that stays stalled keeps the alert firing.',
+      `or on (job, kind) sum by (job, kind) (${METRICS.stalledStreams.name}) > 0`,
+    ],
+    summary: `{{ if $labels.budget }}${COUNT} {{ $labels.kind }} stall(s)${where} in budget {{ $labels.budget }} in the last 5m{{ else }}${COUNT} open stream(s) still in a {{ $labels.kind }} stall{{ end }}`,
+    dashboard: `/d/${STALLS_UID}${ifLabel('budget', '?var-budget={{ $labels.budget | urlquery }}')}${variables}`,
+  };
+}
+
+const samplesIn = (window: string): string => `objective:tailspan_samples:increase${window}`;
+const overIn = (window: string): string => `objective:tailspan_samples_over:increase${window}`;
+
+/** The long window shows that it matters, and the short one that it is still going on. */
+function burn(name: string, severity: Severity, factor: number, long: string, short: string): AlertRule {
+  const burning = (window: string): string =>
+    `${overIn(window)} / ${samplesIn(window)} > ${factor} * ${ALLOWANCE}`;
+  const allowed = `${samplesIn(long)} * ${ALLOWANCE}`;
+  return {
+    name,
+    severity,
+    expr: [
+      burning(long),
+      `and ${burning(short)}`,
+      '# Enough samples, and three standard deviations more of them over than chance would give.',
+      `and ${samplesIn(long)} >= ${MIN_SAMPLES}`,
+      `and ${overIn(long)} >= 5`,
+      `and ${overIn(long)} > ${allowed}`,
+      `  + 3 * sqrt(${allowed} * (1 - ${ALLOWANCE}))`,
+    ],
+    for: '2m',
+    summary: `${SHARE} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last ${long}, more than ${factor} times its allowance`,
+    dashboard: `/d/${OVERVIEW_UID}?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}`,
+  };
+}
+
+const UPSTREAM_DASHBOARD = `/d/${OVERVIEW_UID}?var-upstream={{ $labels.upstream | urlquery }}`;
+
+const endedAs = (...outcomes: Outcome[]): string =>
+  series(METRICS.upstreamRequests.name, outcomeIn(...outcomes));
+
+/** Any of `counters` may fire it. A least count beside the share, so that one failure on a quiet night wakes nobody. */
+function failing(
+  counters: string[],
+  share: number,
+  count: number,
+  what: string,
+): Omit<AlertRule, 'name' | 'severity'> {
+  const calls = (selector: string): string => increaseBy('job, upstream', selector, '10m');
+  return {
+    expr: counters.flatMap((counter, index) => [
+      `${index === 0 ? '' : 'or '}(${calls(counter)} >= ${count})`,
+      `/ ${calls(METRICS.upstreamRequests.name)} > ${share}`,
+    ]),
+    for: '2m',
+    summary: `${SHARE} of calls to upstream {{ $labels.upstream }} ${what} in the last 10m`,
+    dashboard: UPSTREAM_DASHBOARD,
+  };
+}
+
+/** When each pushing proxy was last heard from, for those that fell silent without an orderly exit. */
+const SILENT = `(0 < last_over_time(${LAST_PUSH.name}[1h]) < time() - 180)`;
+
+const ALERTS: AlertRule[] = [
+  streamStalled(),
+  burn('TailspanObjectiveFastBurn', 'critical', 5, '15m', '5m'),
+  burn('TailspanObjectiveSlowBurn', 'warning', 1.25, '1h', '15m'),
+  {
+    name: 'TailspanUpstreamErrors',
+    severity: 'critical',
+    // The second counter adds what the provider refuses as wrong, such as every call with a revoked key.
+    ...failing(
+      [METRICS.upstreamUnanswered.name, endedAs('upstream_error', 'unreachable')],
+      0.05,
+      5,
+      'got an error or no reply',
+    ),
+    // A call that hangs is counted only when it is given up on, so the outage is already that old.
+    for: '30s',
+  },
+  {
+    name: 'TailspanStreamsTruncated',
+    severity: 'warning',
+    ...failing([endedAs('truncated')], 0.01, 3, 'were cut short'),
+  },
+  {
+    name: 'TailspanRequestsRejected',
+    severity: 'critical',
+    ...failing([endedAs('rejected')], 0.01, 3, 'were turned away by the queue'),
+  },
+  {
+    name: 'TailspanQueueSaturated',
+    severity: 'warning',
+    expr: [`sum by (job, upstream) (${METRICS.queueDepth.name}) > 0`],
+    for: '10m',
+    summary: `${COUNT} request(s) are waiting for upstream {{ $labels.upstream }}, whose queue has not been seen empty for 10m`,
+    dashboard: UPSTREAM_DASHBOARD,
+  },
+  {
+    name: 'TailspanReplicaResting',
+    severity: 'warning',
+    expr: [`max by (job, upstream, replica) (${METRICS.replicaResting.name}) > 0`],
+    for: '2m',
+    summary:
+      'Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; its peers carry its load',
+    dashboard: UPSTREAM_DASHBOARD,
+  },
+  {
+    name: 'TailspanHedgeLimitExhausted',
+    severity: 'warning',
+    expr: [
+      `round(${increaseBy('job, budget', series(METRICS.hedgesSkipped.name, 'reason="limit"'), '10m')}) >= 5`,
+    ],
+    for: '2m',
+    summary: `${COUNT} request(s) in budget {{ $labels.budget }} got no second attempt in the last 10m, because its hedge limit was used up`,
+    dashboard: `/d/${OVERVIEW_UID}?var-budget={{ $labels.budget | urlquery }}`,
+  },
+  {
+    name: 'TailspanTelemetryDropped',
+    severity: 'warning',
+    // Longer than the window, so that one lost batch while a collector restarts stays quiet.
+    expr: [`${increaseBy('job, sink', METRICS.dropped.name, '5m')} > 0`],
+    for: '6m',
+    summary: `The {{ $labels.sink }} sink keeps dropping telemetry: about ${COUNT} item(s) in the last 5m`,
+  },
+  {
+    name: 'TailspanProxyDown',
+    severity: 'critical',
+    expr: [
+      'up{job="tailspan"} == 0',
+      '# Under any other job name, a target is known by the metrics it served.',
+      `or (up == 0 and on (job, instance) last_over_time(${proxies()}[1d]))`,
+    ],
+    for: '2m',
+    summary: 'Proxy {{ $labels.instance }} has not answered a scrape for 2m',
+  },
+  {
+    name: 'TailspanProxySilent',
+    severity: 'critical',
+    expr: [
+      SILENT,
+      '# A restarted proxy is a new instance, so the alert ends once as many have started as fell silent.',
+      `unless on (job) count by (job) ${SILENT} <= count by (job) (`,
+      `  last_over_time(${PROCESS_METRICS.startTime}[1h]) > on (job) group_left () min by (job) ${SILENT})`,
+    ],
+    for: '2m',
+    summary: 'Proxy {{ $labels.instance }} has pushed no metrics for 5m, and did not exit in order',
+  },
+  {
+    name: 'TailspanProxiesGone',
+    severity: 'critical',
+    expr: [
+      `count by (job) (last_over_time(${proxies()}[1h]))`,
+      `unless on (job) ${proxies()}`,
+      '# A target that is still listed is down, not gone.',
+      `unless on (job) (up and on (job, instance) last_over_time(${proxies()}[1h]))`,
+    ],
+    for: '2m',
+    summary: `Job {{ $labels.job }} has had no proxy to scrape for 2m; it had ${COUNT} in the last 1h`,
+  },
+];
+
+function recordingRules(): { record: string; expr: string }[] {
+  const samples = METRICS.objectiveSamples.name;
+  return [
+    { record: INSTANCES, expr: `count by (job) (${proxies()})` },
+    { record: ALLOWANCE, expr: allowance() },
+    ...['5m', '15m', '1h'].flatMap((window) => [
+      { record: samplesIn(window), expr: increaseBy(OBJECTIVE, samples, window) },
+      { record: overIn(window), expr: increaseBy(OBJECTIVE, series(samples, 'result="over"'), window) },
+    ]),
+  ];
+}
+
+/** The content of a Prometheus rule file. One group, so that alerts read this round's recorded values. */
+export function ruleFile(): object {
+  const alerts = ALERTS.map(({ name, severity, expr, summary, dashboard, ...rest }) => ({
+    alert: name,
+    expr: expr.join('\n'),
+    for: rest.for,
+    labels: { severity },
+    annotations: {
+      summary,
+      // The link is a whole URL where Prometheus has an external label "grafana", and else a path.
+      dashboard: `{{ $externalLabels.grafana }}${dashboard ?? `/d/${OVERVIEW_UID}`}`,
+      runbook: `docs/alerts.md#${name.toLowerCase()}`,
+    },
+  }));
+  return { groups: [{ name: 'tailspan', rules: [...recordingRules(), ...alerts] }] };
+}

@@ -1,0 +1,170 @@
+// Whether each request went badly for its kind. A reasoning model's ordinary 20 s is no trouble, and a chat model's is.
+import { isTimed, shareSampleOf } from '../core/samples.ts';
+import { FAST, SLOW } from './causes.ts';
+import type { Ledger } from './ledger.ts';
+import type { LedgerRow, RowNames } from './row.ts';
+import { ENOUGH_SAMPLES, percentile, sortedSample } from './statistics.ts';
+
+/** A stage, a call to no model, or a client that changed its mind. */
+export const UNJUDGED = 0;
+export const WELL = FAST;
+/** It failed, stalled or was slow for its kind. */
+export const TROUBLED = SLOW;
+/** A pause of the proxy's own holds most of its delay, so it says nothing of the provider. */
+export const PAUSED = 3;
+
+/** A shorter delay troubles nobody, however many times the median it is. */
+const MIN_DELAY_MS = 200;
+const MIN_PAUSE_MS = 100;
+/** A median needs no more than an even sample of this size. */
+const MAX_NORM_SAMPLES = 2000;
+
+const READERS = {
+  firstToken: (row) => row.firstTokenMs,
+  maxGap: (row) => row.maxGapMs,
+  total: (row) => row.totalMs,
+  tokenMs: (row) => (row.tokensPerSecond ? 1000 / row.tokensPerSecond : null),
+  inputTokens: (row) => row.inputTokens,
+  outputTokens: (row) => row.outputTokens,
+} satisfies Record<string, (row: LedgerRow) => number | null>;
+type NormedQuantity = keyof typeof READERS;
+const QUANTITIES = Object.keys(READERS) as NormedQuantity[];
+
+interface Norm {
+  median: number;
+  slowAbove: number;
+}
+type Norms = Partial<Record<NormedQuantity, Norm>>;
+
+/** Each array has an entry for each row, in the ledger's order. */
+export interface Health {
+  states: Uint8Array;
+  /** 1 if it stalled or failed. */
+  broken: Uint8Array;
+  /** When it began. A row without a time comes first, at minus infinity. */
+  times: Float64Array;
+  /** Rows with the same number have the same model, app, upstream and replica, and so the same usual trouble. */
+  routes: Uint32Array;
+  routeCount: number;
+}
+
+export class TroubleCount {
+  requests = 0;
+  troubled = 0;
+
+  add(state: number | undefined): void {
+    if (state === WELL || state === TROUBLED) this.requests++;
+    if (state === TROUBLED) this.troubled++;
+  }
+
+  get share(): number {
+    return this.troubled / this.requests;
+  }
+}
+
+export function healthOf(ledger: Ledger): Health {
+  const normsOf = learnNorms(ledger);
+  const routeOf = numbering(({ model, app, upstream, replica }) => [model, app, upstream, replica]);
+  const states = new Uint8Array(ledger.size);
+  const routes = new Uint32Array(ledger.size);
+  const times = new Float64Array(ledger.size);
+  const broken = new Uint8Array(ledger.size);
+  let routeCount = 0;
+  let place = 0;
+  ledger.forEach((row) => {
+    const route = routeOf(row.names);
+    routeCount = Math.max(routeCount, route + 1);
+    routes[place] = route;
+    broken[place] = Number(row.stalls.length > 0 || shareSampleOf(row, 'failed'));
+    times[place] = row.at ?? Number.NEGATIVE_INFINITY;
+    states[place++] = stateOf(row, normsOf(row.names));
+  });
+  return { states: states.subarray(0, place), times: times.subarray(0, place), broken, routes, routeCount };
+}
+
+function stateOf(row: LedgerRow, norms: Norms): number {
+  if (row.names.stage !== null || row.api === 'other') return UNJUDGED;
+  if (row.stalls.length > 0 && row.stalls.every(({ cause }) => cause === 'proxy')) return PAUSED;
+  const failed = shareSampleOf(row, 'failed');
+  const delayMs = isTimed(row) ? delayOf(row, norms) : 0;
+  const pauseMs = row.loopLagMs ?? 0;
+  if (!failed && pauseMs >= MIN_PAUSE_MS) {
+    // A pause can put a request among the slowest without making it slow enough to be trouble.
+    const usualMs = norms.total?.median ?? Number.POSITIVE_INFINITY;
+    const lateMs = delayMs || (pauseMs >= usualMs / 4 ? (row.totalMs ?? 0) - usualMs : 0);
+    if (lateMs >= MIN_PAUSE_MS && pauseMs >= lateMs / 2) return PAUSED;
+  }
+  if (failed || row.stalls.length > 0 || delayMs > 0) return TROUBLED;
+  return row.outcome === 'ok' ? WELL : UNJUDGED;
+}
+
+/** The most that a request lost in any way in which it was slow, or 0. A long prompt or reply excuses its share. */
+function delayOf(row: LedgerRow, norms: Norms): number {
+  const prompt = allowanceFor(row.inputTokens, norms.inputTokens);
+  const delayMs = Math.max(
+    excess(row.firstTokenMs, norms.firstToken, prompt),
+    excess(row.maxGapMs, norms.maxGap, 1),
+    excess(row.totalMs, norms.total, Math.max(prompt, allowanceFor(row.outputTokens, norms.outputTokens))),
+    excess(READERS.tokenMs(row), norms.tokenMs, 1) * (row.outputTokens ?? 0),
+  );
+  return delayMs >= MIN_DELAY_MS ? delayMs : 0;
+}
+
+function allowanceFor(tokens: number | null, norm: Norm | undefined): number {
+  return tokens && norm?.median ? Math.max(1, tokens / norm.median / 1.5) : 1;
+}
+
+function excess(value: number | null, norm: Norm | undefined, allowance: number): number {
+  return value && norm && value > norm.slowAbove * allowance ? value - norm.median : 0;
+}
+
+function learnNorms(ledger: Ledger): (names: RowNames) => Norms {
+  const kindOf = numbering((names) => [names.model, names.app, names.stream, callsTool(names)]);
+  const kinds: { rows: LedgerRow[]; seen: number; stride: number }[] = [];
+  ledger.forEach((row) => {
+    if (row.names.stage !== null || !isTimed(row) || row.outcome !== 'ok' || row.stalls.length > 0) return;
+    const number = kindOf(row.names);
+    const kind = kinds[number] ?? { rows: [], seen: 0, stride: 1 };
+    kinds[number] = kind;
+    if (kind.seen++ % kind.stride > 0 || kind.rows.push(row) < MAX_NORM_SAMPLES) return;
+    kind.rows = kind.rows.filter((_, at) => at % 2 === 0);
+    kind.stride *= 2;
+  });
+  const norms = kinds.map(({ rows }) => normsFrom(rows));
+  return (names) => norms[kindOf(names)] ?? {};
+}
+
+/** Only the faster half is asked how wide the spread is, since trouble lives in the slower half. */
+function normsFrom(rows: readonly LedgerRow[]): Norms {
+  const norms: Norms = {};
+  for (const quantity of rows.length < ENOUGH_SAMPLES.p95 ? [] : QUANTITIES) {
+    const sorted = sortedSample(rows.map(READERS[quantity]));
+    const median = percentile(sorted, 0.5);
+    if (median === null || sorted.length < ENOUGH_SAMPLES.p95) continue;
+    // For log-normal latency, this power of the spread reaches the p99.
+    const spread = (median / Math.max(percentile(sorted, 0.1) ?? 0, median / 10, 0.1)) ** 1.8;
+    norms[quantity] = { median, slowAbove: median * Math.max(2, spread) };
+  }
+  return norms;
+}
+
+/** The finish reasons of OpenAI's chat, Anthropic, Bedrock and Cohere. Other APIs do not tell. */
+export function callsTool({ finishReason }: RowNames): boolean {
+  return /^(tool_calls?|tool_use|function_call)$/i.test(finishReason ?? '');
+}
+
+/** Numbers the distinct values of a key from 0, building the key once for each set of names. */
+export function numbering(keyOf: (names: RowNames) => unknown[]): (names: RowNames) => number {
+  const byKey = new Map<string, number>();
+  const byNames = new Map<RowNames, number>();
+  return (names) => {
+    let number = byNames.get(names);
+    if (number === undefined) {
+      const key = JSON.stringify(keyOf(names));
+      number = byKey.get(key) ?? byKey.size;
+      byKey.set(key, number);
+      byNames.set(names, number);
+    }
+    return number;
+  };
+}

@@ -1,0 +1,194 @@
+// A request or a stage as a row of numbers, a fraction of its size as an object.
+
+import type { Budget } from '../core/settings.ts';
+import type { LoggedRequest, LoggedStall } from '../log/logged-line.ts';
+import { type HedgeResult, hedgeOf } from './hedges.ts';
+
+/** The fields with few values, which many rows therefore share. */
+export const NAME_FIELDS = [
+  'stream',
+  'timed',
+  'transport',
+  'taskSource',
+  'outcome',
+  'status',
+  'finishReason',
+  'api',
+  'upstream',
+  'replica',
+  'app',
+  'responseModel',
+  'model',
+] as const;
+type NameField = (typeof NAME_FIELDS)[number];
+
+/** What many rows share, and is therefore kept once. */
+export interface RowNames extends Pick<LoggedRequest, NameField> {
+  stalls: Pick<LoggedStall, 'kind' | 'cause'>[];
+  /** Null for a request. */
+  stage: string | null;
+  /** The budget matched afresh, or one without objectives under the stored name. */
+  budget: Budget;
+  /** They pass the name filters. */
+  selected: boolean;
+}
+
+export type RowSource = Pick<LoggedRequest, NameField | 'budget' | 'task' | 'totalMs' | 'stalls'> &
+  Partial<LoggedRequest>;
+
+export const ROW_WIDTH = 20;
+
+const NEW_CONNECTION = 1;
+const ESTIMATED = 2;
+const RETRY = 4;
+const SECOND_WON = 8;
+
+/** In a page, NaN stands for null. It never leaves the page. */
+export function pack(record: RowSource, page: Float64Array, start: number): void {
+  const hedge = hedgeOf(record);
+  page[start] =
+    (record.retry ? RETRY : 0) +
+    (hedge?.secondWon ? SECOND_WON : 0) +
+    (typeof record.connectMs === 'number' ? NEW_CONNECTION : 0) +
+    (record.tokenSource === 'estimated' ? ESTIMATED : 0);
+  page[start + 1] = record.id ? hashOf(record.id) : Number.NaN;
+  page[start + 2] = record.task ? hashOf(record.task) : Number.NaN;
+  page[start + 3] = record.totalMs ?? Number.NaN;
+  page[start + 4] = record.queueMs ?? Number.NaN;
+  page[start + 5] = record.firstTokenMs ?? Number.NaN;
+  page[start + 6] = record.firstContentMs ?? Number.NaN;
+  page[start + 7] = record.lastTokenMs ?? Number.NaN;
+  page[start + 8] = record.flushMs ?? Number.NaN;
+  page[start + 9] = record.maxGapMs ?? Number.NaN;
+  page[start + 10] = record.inFlight ?? Number.NaN;
+  page[start + 11] = record.inputTokens ?? Number.NaN;
+  page[start + 12] = record.outputTokens ?? Number.NaN;
+  page[start + 13] = record.cachedTokens ?? Number.NaN;
+  page[start + 14] = record.tokensPerSecond ?? Number.NaN;
+  page[start + 15] = record.committedMs ?? Number.NaN;
+  page[start + 16] = record.loopLagMs ?? Number.NaN;
+  page[start + 17] = record.reasoningTokens ?? Number.NaN;
+  page[start + 18] = hedge?.loserInputTokens ?? Number.NaN;
+  page[start + 19] = hedge?.loserOutputTokens ?? Number.NaN;
+}
+
+/** A view of a packed row. It fits what core/samples.ts asks of a record. */
+export class LedgerRow {
+  readonly names: RowNames;
+  /** Epoch milliseconds. */
+  readonly at: number | null;
+  /** Its place in the ledger, in the order in which lines were added. */
+  readonly index: number;
+  readonly #page: Float64Array;
+  readonly #start: number;
+
+  constructor(names: RowNames, at: number | null, index: number, page: Float64Array, start: number) {
+    this.index = index;
+    this.names = names;
+    this.at = at;
+    this.#page = page;
+    this.#start = start;
+  }
+
+  get api(): RowNames['api'] {
+    return this.names.api;
+  }
+  get outcome(): RowNames['outcome'] {
+    return this.names.outcome;
+  }
+  get stream(): boolean {
+    return this.names.stream;
+  }
+  get timed(): boolean | null {
+    return this.names.timed;
+  }
+  get retry(): boolean {
+    return this.#has(RETRY);
+  }
+  get stalls(): RowNames['stalls'] {
+    return this.names.stalls;
+  }
+  get newConnection(): boolean {
+    return this.#has(NEW_CONNECTION);
+  }
+  get estimated(): boolean {
+    return this.#has(ESTIMATED);
+  }
+  get id(): number | null {
+    return this.#cell(1);
+  }
+  get task(): number | null {
+    return this.#cell(2);
+  }
+  get totalMs(): number | null {
+    return this.#cell(3);
+  }
+  get queueMs(): number | null {
+    return this.#cell(4);
+  }
+  get firstTokenMs(): number | null {
+    return this.#cell(5);
+  }
+  get firstContentMs(): number | null {
+    return this.#cell(6);
+  }
+  get lastTokenMs(): number | null {
+    return this.#cell(7);
+  }
+  get flushMs(): number | null {
+    return this.#cell(8);
+  }
+  get maxGapMs(): number | null {
+    return this.#cell(9);
+  }
+  get inFlight(): number | null {
+    return this.#cell(10);
+  }
+  get inputTokens(): number | null {
+    return this.#cell(11);
+  }
+  get outputTokens(): number | null {
+    return this.#cell(12);
+  }
+  get cachedTokens(): number | null {
+    return this.#cell(13);
+  }
+  get tokensPerSecond(): number | null {
+    return this.#cell(14);
+  }
+  get committedMs(): number | null {
+    return this.#cell(15);
+  }
+  get loopLagMs(): number | null {
+    return this.#cell(16);
+  }
+  get reasoningTokens(): number | null {
+    return this.#cell(17);
+  }
+  get hedge(): HedgeResult | null {
+    const loserInputTokens = this.#cell(18);
+    if (loserInputTokens === null) return null;
+    return { secondWon: this.#has(SECOND_WON), loserInputTokens, loserOutputTokens: this.#cell(19) ?? 0 };
+  }
+
+  #has(flag: number): boolean {
+    return ((this.#page[this.#start] ?? 0) & flag) > 0;
+  }
+
+  #cell(offset: number): number | null {
+    const value = this.#page[this.#start + offset] ?? Number.NaN;
+    return Number.isNaN(value) ? null : value;
+  }
+}
+
+/** 53 bits stand for an id. Among a million ids, two collide in about one log of 18,000. */
+export function hashOf(id: string): number {
+  let high = 0x811c9dc5;
+  let low = id.length;
+  for (let index = 0; index < id.length; index++) {
+    const code = id.charCodeAt(index);
+    high = Math.imul(high ^ code ^ (high >>> 15), 0x21f0aaad);
+    low = Math.imul(low ^ code ^ (low >>> 13), 0x735a2d97);
+  }
+  return (high >>> 11) * 2 ** 32 + (low >>> 0);
+}

@@ -1,0 +1,62 @@
+import { countsAsTask, endOf, foldTask, type Task } from '../core/task.ts';
+import { inRange } from '../log/filter.ts';
+import type { Ledger } from './ledger.ts';
+import type { LedgerRow, RowNames } from './row.ts';
+
+/** A task with what groups it: the names, start and concurrency of its first call. */
+export interface TimedTask extends Pick<LedgerRow, 'at' | 'index' | 'inFlight'> {
+  names: RowNames;
+  task: Task<RowNames['api']>;
+}
+
+/** Idle tasks are closed after this many calls, so that only the open ones take memory. */
+const CLOSE_IDLE_EVERY = 4096;
+
+/**
+ * Visits each task that began in range, in no particular order.
+ * Calls that are not selected are folded too, so that no range or filter cuts a task short.
+ */
+export function forEachTask(
+  ledger: Ledger,
+  idleMs: number,
+  visit: (task: TimedTask) => void,
+  range = ledger.range,
+): void {
+  const open = new Map<number, TimedTask>();
+  const close = (timed: TimedTask, id: number): void => {
+    open.delete(id);
+    if (countsAsTask(timed.task) && timed.names.selected && inRange(range, timed.at)) visit(timed);
+  };
+
+  let untilClosing = CLOSE_IDLE_EVERY;
+  const fold = (row: LedgerRow): void => {
+    const { names, at, task: id, api, outcome, stalls, totalMs, inFlight } = row;
+    if (id === null || names.stage !== null || api === 'other' || at === null || totalMs === null) return;
+    const closeIfIdle = (timed: TimedTask | undefined, key: number): void => {
+      if (timed && at - endOf(timed.task) > idleMs) close(timed, key);
+    };
+    if (--untilClosing === 0) {
+      open.forEach(closeIfIdle);
+      untilClosing = Math.max(CLOSE_IDLE_EVERY, open.size);
+    }
+    closeIfIdle(open.get(id), id);
+    const { model, app, upstream, taskSource } = names;
+    const call = {
+      model,
+      app,
+      upstream,
+      taskSource,
+      api,
+      outcome,
+      stalls,
+      totalMs,
+      timed: row.timed,
+      traceId: null,
+    };
+    const timed = open.get(id);
+    if (timed) timed.task = foldTask(timed.task, '', call, at);
+    else open.set(id, { names, at, index: row.index, inFlight, task: foldTask(null, '', call, at) });
+  };
+  ledger.forEachKept(fold);
+  open.forEach(close);
+}

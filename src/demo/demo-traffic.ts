@@ -1,0 +1,142 @@
+// Three invented apps that keep the demo busy. Each user waits for its reply, so the traffic is bounded.
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { seededRandom } from '../core/random.ts';
+import type { Budget, Measure, Objective, StallRules } from '../core/settings.ts';
+import { createDemoClient, type DemoMessage } from './demo-client.ts';
+import { SIM_MODELS, type SimFault } from './models.ts';
+
+const [{ name: HARE }, { name: TORTOISE }, { name: OWL }, { name: FLAKY }, { name: FLAKY_HEDGED }] =
+  SIM_MODELS;
+const APPS = { chat: 'support-chat', agent: 'coding-agent', search: 'docs-search' } as const;
+
+const TIGHT: StallRules = {
+  firstTokenMs: 2500,
+  gapMs: 1500,
+  minTokensPerSecond: 5,
+  windowMs: 2000,
+  totalMs: 20_000,
+};
+const p95 = (measure: Measure, limitMs: number): Objective => ({ measure, quantile: 'p95', limitMs });
+
+const CHAT_BUDGET: Budget = {
+  name: 'chat',
+  match: {},
+  stall: TIGHT,
+  objectives: [p95('firstToken', 1500), p95('total', 4000)],
+};
+
+export const DEMO_BUDGETS: Budget[] = [
+  { name: 'retrieval', match: { stage: 'retrieval' }, stall: {}, objectives: [p95('total', 400)] },
+  {
+    name: 'agent',
+    match: { app: APPS.agent },
+    stall: TIGHT,
+    objectives: [p95('firstToken', 1200), p95('task', 4000)],
+  },
+  {
+    ...CHAT_BUDGET,
+    name: 'hedged-chat',
+    match: { model: FLAKY_HEDGED },
+    hedge: { after: 400, until: 'firstToken', limit: 0.25 },
+  },
+  CHAT_BUDGET,
+];
+
+/** Two unlucky users take these in order, half a stall apart, so that one of them is nearly always stalled. */
+const TROUBLE: { model: string; fault: SimFault }[][] = [
+  [
+    { model: HARE, fault: 'gap' },
+    { model: OWL, fault: 'overloaded' },
+    { model: OWL, fault: 'first_token' },
+  ],
+  [
+    { model: HARE, fault: 'trickle' },
+    { model: TORTOISE, fault: 'cut' },
+    { model: OWL, fault: 'gap' },
+  ],
+];
+const TROUBLE_OFFSET_MS = 3500;
+const AGENT_STEPS = 3;
+const PAUSE_AFTER_FAILURE_MS = 250;
+
+export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
+  const client = createDemoClient(proxyUrl);
+  const random = seededRandom(2);
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  setMaxListeners(0, signal);
+  const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal });
+  const pauseAbout = (ms: number): Promise<void> => pause(ms * (0.5 + random()));
+
+  // No two conversations start alike, or they could be taken for one task.
+  let serial = 0;
+  const opening = (text: string): DemoMessage[] => [
+    { role: 'user', content: `${text} (ticket ${++serial})` },
+  ];
+
+  async function chat(model: string, fault?: SimFault): Promise<void> {
+    const messages = opening('Where is my order?');
+    const { id, firstTokenMs, totalMs } = await client.ask({ app: APPS.chat, model, messages, fault });
+    await client.report('client', { id, firstTokenMs, totalMs });
+    await pauseAbout(fault ? 50 : 600);
+  }
+
+  async function search(): Promise<void> {
+    const startedAt = performance.now();
+    await pauseAbout(random() < 0.1 ? 240 : 70);
+    const totalMs = performance.now() - startedAt;
+    await client.report('stage', { stage: 'retrieval', app: APPS.search, totalMs });
+    const messages = opening('Answer from these pages: how do I rotate a key?');
+    await client.ask({ app: APPS.search, model: OWL, messages, anthropic: true });
+    await pauseAbout(200);
+  }
+
+  async function agent(model: string, named: boolean): Promise<void> {
+    const messages = opening('Find out why the build fails, and fix it.');
+    const task = named ? `fix-build-${serial}` : undefined;
+    for (let step = 1; step <= AGENT_STEPS; step++) {
+      const { text } = await client.ask({ app: APPS.agent, model, messages, task });
+      messages.push({ role: 'assistant', content: text }, { role: 'user', content: `Step ${step} is done.` });
+      await pauseAbout(60);
+    }
+    await pauseAbout(model === HARE ? 100 : 800);
+  }
+
+  async function user(startMs: number, steps: (() => Promise<void>)[]): Promise<void> {
+    await pause(startMs);
+    for (;;) {
+      // A failed call is part of the show, and the proxy has recorded it. The pause ends the loop on `stop`.
+      for (const step of steps) await step().catch(() => pause(PAUSE_AFTER_FAILURE_MS));
+    }
+  }
+
+  const users = Promise.allSettled([
+    ...TROUBLE.map((steps, index) =>
+      user(
+        index * TROUBLE_OFFSET_MS,
+        steps.map(
+          ({ model, fault }) =>
+            () =>
+              chat(model, fault),
+        ),
+      ),
+    ),
+    ...[HARE, HARE, TORTOISE].map((model, index) => user(index * 300, [() => chat(model)])),
+    ...[FLAKY, FLAKY_HEDGED].flatMap((model) =>
+      [0, 200, 400].map((startMs) => user(startMs, [() => chat(model)])),
+    ),
+    ...[0, 700].map((startMs) => user(startMs, [search])),
+    ...[HARE, TORTOISE, HARE, TORTOISE, HARE].map((model, index) =>
+      user(index * 250, [() => agent(model, true), () => agent(model, false)]),
+    ),
+  ]);
+
+  return {
+    async stop() {
+      stopping.abort();
+      await client.close();
+      await users;
+    },
+  };
+}

@@ -1,0 +1,101 @@
+// Invented models, and how one reply of theirs unfolds in time.
+import type { Random } from '../core/random.ts';
+
+/** Medians, which each reply varies by `spread`. */
+export interface SimModel {
+  name: string;
+  firstTokenMs: number;
+  tokenMs: number;
+  answerTokens: number;
+  reasoningTokens: number;
+  /** Sigma of the log-normal noise, which also sets how often a start is slow. At 0 every reply takes the same time. */
+  spread: number;
+  /** One reply in this many hangs before its first token. */
+  hangsEvery?: number;
+}
+
+const FLAKY = {
+  firstTokenMs: 150,
+  tokenMs: 10,
+  answerTokens: 24,
+  reasoningTokens: 0,
+  spread: 0.2,
+  hangsEvery: 8,
+};
+
+/**
+ * The hare starts first and the tortoise finishes first; the owl reasons before it answers.
+ * The last two are one sick model under two names, so that the demo can hedge one of them.
+ */
+export const SIM_MODELS = [
+  { name: 'sim-hare', firstTokenMs: 110, tokenMs: 34, answerTokens: 32, reasoningTokens: 0, spread: 0.3 },
+  { name: 'sim-tortoise', firstTokenMs: 330, tokenMs: 8, answerTokens: 32, reasoningTokens: 0, spread: 0.2 },
+  { name: 'sim-owl', firstTokenMs: 420, tokenMs: 14, answerTokens: 45, reasoningTokens: 25, spread: 0.25 },
+  { name: 'sim-flaky', ...FLAKY },
+  { name: 'sim-flaky-hedged', ...FLAKY },
+] as const satisfies readonly SimModel[];
+
+/** A request asks for one of these in this header. The first three recover; `cut` resets the connection. */
+export const FAULT_HEADER = 'x-sim-fault';
+export const FAULTS = ['first_token', 'gap', 'trickle', 'cut', 'overloaded'] as const;
+export type SimFault = (typeof FAULTS)[number];
+
+export interface SimToken {
+  /** Since the token before, or since generation began. */
+  waitMs: number;
+  text: string;
+  reasoning: boolean;
+}
+
+export interface ReplyScript {
+  tokens: SimToken[];
+  /** The request's limit ended the reply. */
+  limited: boolean;
+}
+
+const PREFILL_MS_PER_TOKEN = 0.02;
+const SLOW_START = { chancePerSpread: 0.15, factor: 2.5 };
+const PAUSE_MS = 6000;
+const TRICKLE = { tokens: 12, waitMs: 650 };
+const TOKENS_BEFORE_FAULT = 6;
+const WORDS =
+  'the a and of to we it is on each slow fast tail wait path line call step plan time late soon next last'.split(
+    ' ',
+  );
+
+export function writeScript(
+  model: SimModel,
+  request: { inputTokens: number; maxTokens: number; fault: SimFault | null },
+  random: Random,
+): ReplyScript {
+  const vary = (median: number): number => median * Math.exp(model.spread * normal(random));
+  const { fault } = request;
+  const reasoningTokens = Math.round(vary(model.reasoningTokens));
+  const shortest = fault === null ? 1 : TOKENS_BEFORE_FAULT + 2 * TRICKLE.tokens;
+  const wanted = Math.max(shortest, reasoningTokens + Math.round(vary(model.answerTokens)));
+  const slowStart = random() < model.spread * SLOW_START.chancePerSpread ? SLOW_START.factor : 1;
+  const startMs = vary(model.firstTokenMs) * slowStart + request.inputTokens * PREFILL_MS_PER_TOKEN;
+  const tokenMs = vary(model.tokenMs);
+  const tokens = Array.from({ length: Math.min(wanted, request.maxTokens) }, (_, index) => ({
+    waitMs: (index === 0 ? startMs : vary(tokenMs)) + faultDelayMs(fault, index),
+    text: ` ${WORDS[Math.floor(random() * WORDS.length)]}`,
+    reasoning: index < reasoningTokens,
+  }));
+  return {
+    tokens: fault === 'cut' ? tokens.slice(0, TOKENS_BEFORE_FAULT) : tokens,
+    limited: wanted > request.maxTokens,
+  };
+}
+
+function faultDelayMs(fault: SimFault | null, index: number): number {
+  const sinceFault = index - TOKENS_BEFORE_FAULT;
+  if (fault === 'first_token' && index === 0) return PAUSE_MS;
+  if (fault === 'gap' && sinceFault === 0) return PAUSE_MS;
+  if (fault === 'trickle' && sinceFault >= 0 && sinceFault < TRICKLE.tokens) return TRICKLE.waitMs;
+  return 0;
+}
+
+/** A standard normal deviate (Box-Muller). */
+function normal(random: Random): number {
+  return Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
+}

@@ -1,0 +1,37 @@
+import { clientSettingOf } from '../core/base-url.ts';
+import type { AdminDeps } from './deps.ts';
+import type { History } from './history.ts';
+import type { Overview } from './views.ts';
+
+/** How many models, and how many apps, the page's filters offer: those seen last. */
+const MAX_NAMES = 200;
+
+export function overviewOf(deps: AdminDeps, history: History, log: Overview['log']): Overview {
+  let stalled = 0;
+  let hasOpenCall = false;
+  for (const call of deps.openRequests) {
+    if (call.stalledNow.length > 0) stalled++;
+    hasOpenCall ||= call.api !== 'other';
+  }
+  const records = history.all();
+  const names = (key: 'model' | 'app'): string[] => {
+    const seen = new Set<string>();
+    for (const record of records) if (record[key] !== null && seen.size < MAX_NAMES) seen.add(record[key]);
+    return [...seen].sort();
+  };
+  return {
+    ready: deps.isReady(),
+    proxyUrl: deps.proxyUrl(),
+    upstreams: deps
+      .settings()
+      .upstreams.map((upstream) => ({ name: upstream.name, ...clientSettingOf(upstream) })),
+    open: deps.openRequests.size,
+    stalled,
+    finished: history.finished,
+    kept: records.length,
+    hasModelCall: hasOpenCall || records.some(({ api }) => api !== 'other'),
+    log,
+    models: names('model'),
+    apps: names('app'),
+  };
+}

@@ -1,0 +1,107 @@
+// What the live page reads. The page bundles this file, so it imports only types.
+
+import type { Summary } from '../analysis/statistics.ts';
+import type { ShareVerdict, Verdict } from '../analysis/verdicts.ts';
+import type { ClientSetting } from '../core/base-url.ts';
+import type { Cause, ClientRecord, OpenRecord, RequestRecord } from '../core/record.ts';
+import type { RequestMeasure } from '../core/samples.ts';
+import type { Objective } from '../core/settings.ts';
+
+/** How far back each range reads the log. */
+export const RANGE_MS = { hour: 3_600_000, day: 86_400_000, week: 604_800_000 } as const;
+export type RangeName = keyof typeof RANGE_MS;
+export const RANGE_NAMES: readonly RangeName[] = ['hour', 'day', 'week'];
+
+export interface Overview {
+  ready: boolean;
+  proxyUrl: string;
+  /** Never an upstream's URL, which may hold credentials. */
+  upstreams: ({ name: string } & ClientSetting)[];
+  open: number;
+  stalled: number;
+  /** Since the start. */
+  finished: number;
+  /** The finished requests in memory, with those that came from the log. */
+  kept: number;
+  /** A call to a model is open or in memory, as opposed to a browser's or a probe's stray GET. */
+  hasModelCall: boolean;
+  /** `reading` while the history is on its way from the log. */
+  log: 'off' | 'reading' | 'read' | 'unreadable';
+  models: string[];
+  apps: string[];
+}
+
+export interface Lookup {
+  request: RequestRecord | OpenRecord;
+  client: ClientRecord | null;
+  why: { cause: Cause | null; text: string };
+  /** What a provider's support needs, as plain text. */
+  ticket: string;
+  /** Where a link to it must point, if not at the page's own address. */
+  publicUrl: string | null;
+}
+
+/** One call of a task, or with a null `id` one of its stages. */
+export interface TaskStep {
+  id: string | null;
+  name: string;
+  startedAtEpochMs: number;
+  elapsedMs: number;
+  firstTokenMs: number | null;
+  /** Its longest silence, counted from its own start. */
+  gap: { atMs: number; ms: number } | null;
+  state: 'ok' | 'open' | 'client_closed' | 'failed' | 'stalled';
+}
+
+export interface TaskSteps {
+  /** In the order of their starts. */
+  steps: TaskStep[];
+  leftOut: number;
+  /** It has been idle for so long that no further call can join it. */
+  ended: boolean;
+}
+
+/** One measure of one model under one budget. */
+export interface ModelTail {
+  model: string | null;
+  budget: string;
+  requests: number;
+  failed: number;
+  stalled: number;
+  figures: Summary | null;
+  /** The budget's objective for the measure, judged on this model's requests alone; of several, the worst. */
+  verdict: Verdict | null;
+  /** All the budget's objectives for the measure. */
+  objectives: Objective[];
+  /** The shares of failed or stalled requests that are over the budget's `max`, for this model alone. */
+  sharesOver: ShareVerdict[];
+}
+
+/** `ys[i]` belongs to `models[i]`, and has a value for each of `x`. */
+export interface Curves {
+  x: number[];
+  ys: (number | null)[][];
+}
+
+export interface Tails {
+  /** The requests behind the figures, from the first one's arrival to the last one's end. */
+  window: { requests: number; fromEpochMs: number; toEpochMs: number } | null;
+  /** For a range: when the log was read, and whether it held more than the figures may. */
+  reading: { atEpochMs: number; cutShort: boolean } | null;
+  verdicts: Verdict[];
+  shares: ShareVerdict[];
+  /** The measures on which some model is over its objective. */
+  measuresOver: RequestMeasure[];
+  /** Those over an objective first, then those with stalls or a thin figure above one, then the busiest. */
+  models: ModelTail[];
+  modelsLeftOut: number;
+  /** The share of samples within each duration. */
+  cdf: Curves;
+  /** The p95 of the requests that had ended by each time. All but the last time are multiples of `stepMs`. */
+  trend: Curves & { stepMs: number; leastSamples: number };
+}
+
+/** Tells a row of tails from the others, from one answer to the next. */
+export function tailKey({ model, budget }: Pick<ModelTail, 'model' | 'budget'>): string {
+  return JSON.stringify([model, budget]);
+}

@@ -1,0 +1,116 @@
+import type { JSX } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import { formatDuration } from '../../core/format.ts';
+import { printable } from '../../core/text.ts';
+import type { Lookup } from '../views.ts';
+import { linkTo, type PageAddress } from './address.ts';
+import { type Failure, type Polled, usePoll } from './api.ts';
+import { Badge, Name, Status } from './badge.tsx';
+import { CopyButton } from './copy-button.tsx';
+import { AllFacts } from './facts.tsx';
+import { TokenChart } from './token-chart.tsx';
+import { Attempts, Steps, TaskCalls } from './waterfalls.tsx';
+import { CAUSE_NAMES, formatName, hasReply, hasTimes, stallName } from './words.ts';
+
+interface RequestDetailsProps {
+  id: string;
+  address: PageAddress;
+  /** What the page as a whole has met. A lookup may be slow by itself, so it cannot tell that the proxy hangs. */
+  pageFailure: Failure | null;
+}
+
+export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps): JSX.Element {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const isMounted = useRef(true);
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    element?.showModal();
+    return () => {
+      // After Back it is still open. Only closing it gives the focus back to the row.
+      isMounted.current = false;
+      element?.close();
+    };
+  }, []);
+  useLayoutEffect(() => dialog.current?.scrollTo(0, 0), [id]);
+  const polled = usePoll<Lookup>(
+    `requests/${encodeURIComponent(id)}`,
+    {},
+    { fromLog: true, isFinal: ({ request }) => request.outcome !== null && hasTimes(request) },
+  );
+  const { data } = polled;
+  const failure = polled.failure ?? (data?.request.outcome ? null : pageFailure);
+  return (
+    <dialog
+      ref={dialog}
+      aria-labelledby="details-title"
+      closedby="any"
+      onClose={() => isMounted.current && address.close()}
+    >
+      <header>
+        <h2 id="details-title">
+          {data ? <Name name={data.request.model ?? data.request.path} /> : 'Request'}
+        </h2>
+        {data && (failure ? <Badge tone="warn">not updating</Badge> : <Status record={data.request} />)}
+        <button type="button" onClick={() => dialog.current?.close()}>
+          Close
+        </button>
+      </header>
+      {(failure || data === null) && <Absence id={id} polled={{ ...polled, failure }} />}
+      {data && (
+        <div class={failure ? 'stale' : ''}>
+          <Explanation lookup={data} link={linkTo(data.request.id, data.publicUrl)} />
+          <Attempts record={data.request} />
+          {hasTimes(data.request) && <Steps record={data.request} />}
+          {data.request.task !== null && <TaskCalls id={data.request.id} onOpen={address.open} />}
+          <AllFacts {...data} />
+        </div>
+      )}
+    </dialog>
+  );
+}
+
+function Explanation({
+  lookup: { request, why, ticket },
+  link,
+}: {
+  lookup: Lookup;
+  link: string;
+}): JSX.Element {
+  return (
+    <>
+      <div class={why.cause === null ? 'why quiet' : 'why bad'}>
+        <p>{printable(why.text)}</p>
+        <div>
+          {why.cause && <strong>Cause: {CAUSE_NAMES[why.cause] ?? printable(why.cause)}</strong>}
+          <CopyButton label="Copy link" text={link} />
+          <CopyButton label="Copy for a ticket" text={ticket} />
+        </div>
+      </div>
+      {hasTimes(request) && <TokenChart record={request} />}
+      {request.stalls.length > 0 && (
+        <p class="badges flags">
+          {request.stalls.map((stall) => (
+            <Badge key={stall.kind} tone="bad">
+              {stallName(stall, hasReply(request))}, flagged at {formatDuration(stall.atMs)}
+            </Badge>
+          ))}
+        </p>
+      )}
+    </>
+  );
+}
+
+/** Why there are no details, or none that are current. */
+function Absence({ id, polled }: { id: string; polled: Polled<Lookup> }): JSX.Element {
+  const { data, failure, complaint } = polled;
+  if (failure === null) return <p class="empty">Looking for the request…</p>;
+  if (failure !== 'missing') {
+    const trouble = complaint?.error ? `The proxy says: ${complaint.error}` : 'The proxy is not answering.';
+    return <p class="banner">{data ? `${trouble} This is the last that it said.` : trouble}</p>;
+  }
+  return (
+    <p class="empty">
+      {formatName(id)}: {complaint?.error}.
+    </p>
+  );
+}

@@ -1,0 +1,127 @@
+// Runs in a worker thread. Each answer keeps a bounded number of lines, however large the log.
+import { existsSync } from 'node:fs';
+import { parentPort } from 'node:worker_threads';
+import { UserError } from '../core/errors.ts';
+import type { LogLine } from '../core/record.ts';
+import type { RequestMeasure } from '../core/samples.ts';
+import type { Budget } from '../core/settings.ts';
+import { fileSource } from '../log/file-source.ts';
+import { type LogFilter, lineTest, writtenEpochMs } from '../log/filter.ts';
+import { Foremost } from '../log/foremost.ts';
+import type { LoggedLine } from '../log/logged-line.ts';
+import { findCalls, isListable, latestLines, searchRequests } from '../log/search.ts';
+import type { LogSource } from '../log/source.ts';
+import { TROUBLED_KEPT, WINDOW_LINES } from './history.ts';
+import { RANGE_MS, type RangeName } from './views.ts';
+
+/** How far from one of its calls a task's others are looked for. */
+const TASK_REACH_MS = 6 * 3_600_000;
+const MAX_TASK_LINES = 1000;
+
+export type WorkerQuestion =
+  | { about: 'report' | 'latest' | 'troubled' }
+  | { about: 'liveTails'; measure: RequestMeasure }
+  | { about: 'request'; id: string }
+  | { about: 'task'; task: string; aroundEpochMs: number }
+  | { about: 'list'; range: RangeName | 'all'; filter: LogFilter; limit: number }
+  | { about: 'tails'; range: RangeName };
+
+interface WorkerJob {
+  question: WorkerQuestion;
+  dir: string | undefined;
+  nowEpochMs: number;
+  budgets: readonly Budget[];
+  taskIdleMs: number;
+}
+
+/** The lines of the live figures come first, a few at a time. Only a job is answered. */
+export type WorkerInput = { lines: LogLine[] } | WorkerJob;
+
+/** JSON or JSON Lines, since copying objects between threads would hold up the proxy's. */
+export type WorkerAnswer = { text: string } | { error: string };
+
+/** Each value is a line of the answer. */
+async function answer(
+  { question, dir, nowEpochMs, ...options }: WorkerJob,
+  live: LogLine[],
+): Promise<unknown[]> {
+  // A search has no use for the statistics.
+  const figures = (): Promise<typeof import('./figures.ts')> => import('./figures.ts');
+  if (question.about === 'report') return [(await figures()).liveReport(live, options)];
+  if (question.about === 'liveTails') return [(await figures()).liveTails(live, question.measure, options)];
+  // The folder is made with the first record.
+  const source = await fileSource(dir !== undefined && existsSync(dir) ? [dir] : []);
+  switch (question.about) {
+    case 'latest':
+      return latestWindow(source);
+    case 'troubled':
+      return troubledRecords(source);
+    case 'task':
+      return taskLines(source, question.task, question.aroundEpochMs);
+    case 'request':
+      return [(await findCalls(source, question.id, true)).at(-1) ?? null];
+    case 'list': {
+      const { range, filter, limit } = question;
+      const sinceEpochMs = range === 'all' ? undefined : nowEpochMs - RANGE_MS[range];
+      return [await listRecords(source, { ...filter, sinceEpochMs }, limit)];
+    }
+    case 'tails':
+      return (await figures()).rangeTails(source, RANGE_MS[question.range], { ...options, nowEpochMs });
+  }
+}
+
+/** A window's worth of requests, with the stages and client timings among them, each kind oldest first. */
+async function latestWindow(source: LogSource): Promise<LoggedLine[]> {
+  const lines = await latestLines(source, { types: ['request'] }, WINDOW_LINES);
+  const oldest = lines[WINDOW_LINES - 1];
+  const written = { sinceEpochMs: oldest && writtenEpochMs(oldest) };
+  const others = await latestLines(source, { types: ['stage', 'client'], written }, 2 * WINDOW_LINES);
+  return [...lines, ...others].reverse();
+}
+
+/** The latest stalls and the latest failures, oldest first. A flood of one kind does not hide the other. */
+async function troubledRecords(source: LogSource): Promise<LoggedLine[]> {
+  const latest = (filter: LogFilter): Promise<LoggedLine[]> =>
+    latestLines(source, { ...filter, types: ['request'] }, TROUBLED_KEPT);
+  const kinds = await Promise.all([
+    latest({ stalled: true }),
+    latest({ stalled: false, outcomes: ['failed'] }),
+  ]);
+  return kinds
+    .flat()
+    .reverse()
+    .sort((a, b) => writtenEpochMs(a) - writtenEpochMs(b));
+}
+
+async function listRecords(source: LogSource, filter: LogFilter, limit: number): Promise<LoggedLine[]> {
+  const records = await latestLines(source, { ...filter, types: ['request'] }, limit);
+  if (records.length > 0 || !filter.id || filter.sinceEpochMs !== undefined) return records;
+  // A request that was lost with its process has only the lines of its stalls.
+  const { unfinished } = await searchRequests(source, filter, () => {});
+  return unfinished.filter(lineTest(filter)).slice(0, limit);
+}
+
+/** The calls and stages under a task's name that began nearest to a time. */
+async function taskLines(source: LogSource, task: string, aroundEpochMs: number): Promise<LoggedLine[]> {
+  const written = {
+    sinceEpochMs: aroundEpochMs - TASK_REACH_MS,
+    untilEpochMs: aroundEpochMs + TASK_REACH_MS,
+  };
+  const distanceOf = ({ at }: LoggedLine): number => Math.abs(Date.parse(at) - aroundEpochMs);
+  const nearest = new Foremost<LoggedLine>(MAX_TASK_LINES, (a, b) => distanceOf(a) - distanceOf(b));
+  await source.read({ written, tasks: [task] }, (line) => isListable(line) && nearest.add(line));
+  return nearest.sorted();
+}
+
+const live: LogLine[] = [];
+const reply = (message: WorkerAnswer): void => parentPort?.postMessage(message);
+parentPort?.on('message', async (input: WorkerInput) => {
+  if ('lines' in input) return void live.push(...input.lines);
+  try {
+    const values = await answer(input, live.splice(0));
+    reply({ text: values.map((value) => JSON.stringify(value)).join('\n') });
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    reply({ error: error.message });
+  }
+});

@@ -1,0 +1,221 @@
+// Logs come from other releases and other tools too. A field that is missing or of the wrong type is null.
+import {
+  type Api,
+  type AttemptReason,
+  type Cause,
+  FORMAT_VERSION,
+  type Outcome,
+  type StallKind,
+  type TaskSource,
+  type TokenSource,
+  type Transport,
+} from '../core/record.ts';
+import { nameOf } from '../core/text.ts';
+import { type Fields, isFields } from '../protocols/dialects/values.ts';
+import { readIsoTime } from './iso-time.ts';
+import type { LoggedAttempt, LoggedLine, LoggedRequest, LoggedStall } from './logged-line.ts';
+
+/** Over 30 years in milliseconds. A larger number is a slip, such as an epoch time, and would swamp an average. */
+const MAX_AMOUNT = 1e12;
+
+/** The spelling that tailspan writes, which needs no further look. */
+const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
+
+/** Python's `json` writes these, though JSON has no such values. */
+const NOT_FINITE = /:\s*(?:NaN|-?Infinity)(?=\s*[,}])/g;
+
+export class LineParser {
+  /** How often each field held a value that could not be used. */
+  readonly badFields = new Map<string, number>();
+
+  /** `unknown` is a well-formed line of a type that this release does not know. */
+  parse(text: string): LoggedLine | 'unknown' | 'broken' {
+    const fields = parseJson(text);
+    if (typeof fields?.type !== 'string') return 'broken';
+    if (fields.type === 'request') return this.#request(fields);
+    if (fields.type !== 'stage' && fields.type !== 'client' && fields.type !== 'stall') return 'unknown';
+
+    const line = { v: FORMAT_VERSION, at: this.#time(fields.at) };
+    const totalMs = this.#amount(fields.totalMs, 'totalMs');
+    const budget = this.#name(fields.budget, 'budget') ?? 'default';
+    if (fields.type === 'stage') {
+      const stage = this.#name(fields.stage, 'stage');
+      if (stage === null || totalMs === null) return 'broken';
+      const names = { task: this.#name(fields.task, 'task'), app: this.#name(fields.app, 'app') };
+      return { ...line, type: 'stage', stage, totalMs, budget, ...names };
+    }
+    const id = this.#name(fields.id, 'id');
+    if (id === null) return 'broken';
+    if (fields.type === 'client') {
+      return {
+        ...line,
+        type: 'client',
+        id,
+        totalMs,
+        firstTokenMs: this.#amount(fields.firstTokenMs, 'firstTokenMs'),
+      };
+    }
+    const names = {
+      traceId: this.#name(fields.traceId, 'traceId'),
+      upstream: this.#name(fields.upstream, 'upstream'),
+      api: this.#name(fields.api, 'api') as Api | null,
+      app: this.#name(fields.app, 'app'),
+      model: this.#name(fields.model, 'model'),
+      replica: this.#name(fields.replica, 'replica'),
+      providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
+    };
+    return { ...line, type: 'stall', id, budget, ...names, ...this.#stall(fields) };
+  }
+
+  // The casts let through names that a later release may add.
+  #request(fields: Fields): LoggedRequest {
+    const status = this.#amount(fields.status, 'status');
+    const error = this.#name(fields.error, 'error');
+    const firstTokenMs = this.#amount(fields.firstTokenMs, 'firstTokenMs');
+    const failed = error !== null || (status ?? 0) >= 400;
+    const outcome = fields.outcome ?? (failed ? 'upstream_error' : 'ok');
+    const request: LoggedRequest = {
+      v: FORMAT_VERSION,
+      type: 'request',
+      id: this.#name(fields.id, 'id') ?? '',
+      at: this.#time(fields.at),
+      traceId: this.#name(fields.traceId, 'traceId'),
+      upstream: this.#name(fields.upstream, 'upstream'),
+      method: this.#name(fields.method, 'method') ?? '',
+      path: this.#name(fields.path, 'path') ?? '',
+      api: this.#name(fields.api, 'api') as Api | null,
+      model: this.#name(fields.model, 'model'),
+      responseModel: this.#name(fields.responseModel, 'responseModel'),
+      app: this.#name(fields.app, 'app'),
+      task: this.#name(fields.task, 'task'),
+      taskSource: this.#name(fields.taskSource, 'taskSource') as TaskSource | null,
+      budget: this.#name(fields.budget, 'budget') ?? 'default',
+      stream: typeof fields.stream === 'boolean' ? fields.stream : firstTokenMs !== null,
+      status,
+      outcome: (this.#name(outcome, 'outcome') ?? 'unknown') as Outcome,
+      error,
+      finishReason: this.#name(fields.finishReason, 'finishReason'),
+      inFlight: this.#amount(fields.inFlight, 'inFlight'),
+      queueMs: this.#amount(fields.queueMs, 'queueMs'),
+      connectMs: this.#amount(fields.connectMs, 'connectMs'),
+      headersMs: this.#amount(fields.headersMs, 'headersMs'),
+      firstTokenMs,
+      firstContentMs: this.#amount(fields.firstContentMs, 'firstContentMs'),
+      lastTokenMs: this.#amount(fields.lastTokenMs, 'lastTokenMs'),
+      flushMs: this.#amount(fields.flushMs, 'flushMs'),
+      totalMs: this.#amount(fields.totalMs, 'totalMs'),
+      maxGapMs: this.#amount(fields.maxGapMs, 'maxGapMs'),
+      maxGapAtMs: this.#amount(fields.maxGapAtMs, 'maxGapAtMs'),
+      clientBlockedMs: this.#amount(fields.clientBlockedMs, 'clientBlockedMs'),
+      loopLagMs: this.#amount(fields.loopLagMs, 'loopLagMs'),
+      inputTokens: this.#amount(fields.inputTokens, 'inputTokens'),
+      outputTokens: this.#amount(fields.outputTokens, 'outputTokens'),
+      reasoningTokens: this.#amount(fields.reasoningTokens, 'reasoningTokens'),
+      cachedTokens: this.#amount(fields.cachedTokens, 'cachedTokens'),
+      tokenSource: this.#name(fields.tokenSource, 'tokenSource') as TokenSource | null,
+      tokensPerSecond: this.#amount(fields.tokensPerSecond, 'tokensPerSecond'),
+      stalls: this.#stalls(fields.stalls),
+      uploadMs: this.#amount(fields.uploadMs, 'uploadMs'),
+      committedMs: this.#amount(fields.committedMs, 'committedMs'),
+      transport: this.#name(fields.transport, 'transport') as Transport | null,
+      timed: typeof fields.timed === 'boolean' ? fields.timed : null,
+      replica: this.#name(fields.replica, 'replica'),
+      providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
+      responseId: this.#name(fields.responseId, 'responseId'),
+      providerMs: this.#amount(fields.providerMs, 'providerMs'),
+      serviceTier: this.#name(fields.serviceTier, 'serviceTier'),
+      retry: this.#amount(fields.retry, 'retry'),
+    };
+    const { headers, attempts, timeline } = fields;
+    const uploadHeldMs = this.#amount(fields.uploadHeldMs, 'uploadHeldMs');
+    if (uploadHeldMs !== null) request.uploadHeldMs = uploadHeldMs;
+    const socketId = this.#name(fields.socketId, 'socketId');
+    if (socketId !== null) request.socketId = socketId;
+    if (isFields(headers)) request.headers = this.#headers(headers);
+    else this.#reject(headers, 'headers');
+    if (Array.isArray(attempts) && attempts.every(isFields)) {
+      request.attempts = attempts.map((attempt, index) => this.#attempt(attempt, index));
+    } else this.#reject(attempts, 'attempts');
+    if (Array.isArray(timeline) && timeline.every(isPoint)) request.timeline = timeline;
+    else this.#reject(timeline, 'timeline');
+    return request;
+  }
+
+  #headers(headers: Fields): Record<string, string> {
+    const entries = Object.entries(headers).map(([name, value]) => [name, this.#name(value, 'headers')]);
+    return Object.fromEntries(entries.filter(([, value]) => value !== null));
+  }
+
+  #attempt(fields: Fields, index: number): LoggedAttempt {
+    return {
+      replica: this.#name(fields.replica, 'replica'),
+      reason: (this.#name(fields.reason, 'reason') ?? (index === 0 ? 'first' : 'unknown')) as AttemptReason,
+      startMs: this.#amount(fields.startMs, 'startMs') ?? 0,
+      firstTokenMs: this.#amount(fields.firstTokenMs, 'firstTokenMs'),
+      totalMs: this.#amount(fields.totalMs, 'totalMs'),
+      outcome: this.#name(fields.outcome, 'outcome') as Outcome | null,
+      error: this.#name(fields.error, 'error'),
+      stalls: this.#stalls(fields.stalls),
+      providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
+      sent: fields.sent !== false,
+      tokensSoFar: this.#amount(fields.tokensSoFar, 'tokensSoFar') ?? 0,
+      won: fields.won === true,
+    };
+  }
+
+  #stalls(stalls: unknown): LoggedStall[] {
+    if (!Array.isArray(stalls)) return this.#reject(stalls, 'stalls') ?? [];
+    return stalls.filter((stall) => typeof stall?.kind === 'string').map((stall) => this.#stall(stall));
+  }
+
+  #stall(fields: Fields): LoggedStall {
+    const kind = (this.#name(fields.kind, 'kind') ?? 'unknown') as StallKind;
+    const cause = this.#name(fields.cause, 'cause') as Cause | null;
+    return {
+      kind,
+      atMs: this.#amount(fields.atMs, 'atMs'),
+      limitMs: this.#amount(fields.limitMs, 'limitMs'),
+      cause,
+    };
+  }
+
+  #amount(value: unknown, field: string): number | null {
+    return isAmount(value) ? value : this.#reject(value, field);
+  }
+
+  /** Other tools number their ids and tasks. */
+  #name(value: unknown, field: string): string | null {
+    if (typeof value === 'string') return nameOf(value);
+    return typeof value === 'number' ? String(value) : this.#reject(value, field);
+  }
+
+  /** Empty when there is no usable time. */
+  #time(value: unknown): string {
+    if (typeof value === 'string' && OWN_TIME.test(value)) return value;
+    const epochMs = typeof value === 'string' ? readIsoTime(value) : null;
+    return epochMs === null ? (this.#reject(value, 'at') ?? '') : new Date(epochMs).toISOString();
+  }
+
+  #reject(value: unknown, field: string): null {
+    if (value !== undefined && value !== null)
+      this.badFields.set(field, (this.badFields.get(field) ?? 0) + 1);
+    return null;
+  }
+}
+
+function isAmount(value: unknown): value is number {
+  return typeof value === 'number' && value >= 0 && value < MAX_AMOUNT;
+}
+
+function isPoint(value: unknown): value is [number, number] {
+  return Array.isArray(value) && value.length === 2 && value.every(isAmount);
+}
+
+function parseJson(text: string): Fields | null {
+  try {
+    return JSON.parse(text);
+  } catch {
+    const repaired = text.replace(NOT_FINITE, ':1e999');
+    return repaired === text ? null : parseJson(repaired);
+  }
+}

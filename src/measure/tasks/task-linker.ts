@@ -1,0 +1,186 @@
+// Infers agent tasks: a request joins the task of the earlier request whose conversation it extends.
+
+import { RecentMap } from '../../core/recent-map.ts';
+import type { ConversationPrint, PrintedTurn } from './conversation-print.ts';
+import { hashSum, hashText } from './text-hash.ts';
+
+/** How much of an answer tells apart two replies to the same conversation. */
+export const ANSWER_MARK_LENGTH = 48;
+/** Later than this and without a tool result, a follow-up is a person's next message. */
+const FOLLOW_UP_MS = 2000;
+const MAX_REPLIES_PER_KEY = 64;
+const KEYS_PER_REPLY = 4;
+const MAX_REPLIES_PER_GENERATION = 12_500;
+/** An id that no other call has. Some servers number their calls, and some give only the tool's name. */
+const UNIQUE_CALL_ID = /(?=[a-z]*\d|[a-z]*[A-Z][a-z]?[A-Z])[a-zA-Z\d]{8}/;
+
+/** Sets the hashes of different things apart. */
+const PLACES = { app: -1, previousResponse: -2, response: -3, toolCall: -4, answer: -5 };
+
+/** An earlier reply that a later request may continue. */
+export interface EarlierReply {
+  task: string;
+  endedAt: number;
+  answerHash: number | null;
+  toolCallHash: number | null;
+  continued: boolean;
+}
+
+export interface ReplyMarks {
+  answerStart: string;
+  toolCallId: string | null;
+  responseId: string | null;
+}
+
+export interface Conversation {
+  print: ConversationPrint;
+  previousResponseId: string | null;
+  app: string | null;
+}
+
+/** What the reply to a conversation is filed under. */
+export interface ConversationKeys {
+  whole: number;
+  /** Without instructions and tools. */
+  dialogue: number;
+  app: number;
+}
+
+export class TaskLinker {
+  readonly #replies = new RecentMap<number, EarlierReply[]>(KEYS_PER_REPLY * MAX_REPLIES_PER_GENERATION);
+  #recentCount = 0;
+  #recentSince = 0;
+
+  /** The task that this request continues, if any, and the keys of its conversation for `remember`. */
+  link(
+    { print, previousResponseId, app }: Conversation,
+    at: number,
+    idleMs: number,
+  ): { task: string | null; keys: ConversationKeys } {
+    const appKey = hashOf(app ?? '', 'app');
+    const scope =
+      previousResponseId === null ? appKey : hashSum(appKey, hashOf(previousResponseId, 'previousResponse'));
+    const turns = print.lastTurns;
+
+    let replies = previousResponseId === null ? [] : this.#filedUnder(hashOf(previousResponseId, 'response'));
+    let known = replies.length > 0 ? 0 : turns.length;
+    while (replies.length === 0 && known > 1) replies = this.#filedUnder(wholeKey(scope, turns[--known - 1]));
+    const added = turns.slice(known);
+    const allowedMs = added.some((turn) => turn.role === 'tool') ? idleMs : Math.min(idleMs, FOLLOW_UP_MS);
+    const callers = madeToolCall(replies, added);
+    const parent =
+      likeliest(callers, at - allowedMs) ??
+      likeliest(this.#handedOffBy(turns, scope, appKey), at - idleMs) ??
+      (callers.length > 0 ? null : likeliest(gaveAnswer(replies, added), at - allowedMs));
+    if (parent !== null) parent.continued = true;
+    const last = turns.at(-1);
+    return {
+      task: parent?.task ?? null,
+      keys: { whole: wholeKey(scope, last), dialogue: dialogueKey(scope, last), app: appKey },
+    };
+  }
+
+  remember(
+    keys: ConversationKeys,
+    task: string,
+    marks: ReplyMarks,
+    at: number,
+    idleMs: number,
+  ): EarlierReply {
+    if (this.#recentCount >= MAX_REPLIES_PER_GENERATION || at - this.#recentSince > idleMs) {
+      this.#replies.age();
+      this.#recentCount = 0;
+      this.#recentSince = at;
+    }
+    const { answerStart, toolCallId, responseId } = marks;
+    const toolCallHash = toolCallId === null ? null : hashOf(toolCallId, 'toolCall');
+    const reply = {
+      task,
+      endedAt: at,
+      answerHash: answerHashOf(answerStart),
+      toolCallHash,
+      continued: false,
+    };
+    this.#recentCount++;
+    this.#file(keys.whole, reply);
+    if (responseId !== null) this.#file(hashOf(responseId, 'response'), reply);
+    if (toolCallHash !== null) this.#file(hashSum(keys.dialogue, toolCallHash), reply);
+    if (toolCallHash !== null && UNIQUE_CALL_ID.test(toolCallId ?? ''))
+      this.#file(hashSum(keys.app, toolCallHash), reply);
+    return reply;
+  }
+
+  /**
+   * A hand-off to another agent changes the instructions and tools, but the request still answers the last reply's tool
+   * call. That call is known by its id and the dialogue before it, or by an id that only one reply has had.
+   */
+  #handedOffBy(turns: readonly PrintedTurn[], scope: number, appKey: number): readonly EarlierReply[] {
+    const last = turns.findLastIndex(({ role }) => role === 'assistant');
+    if (!turns.some(({ role }, index) => index > last && role === 'tool')) return [];
+    // One reply may come back as several turns.
+    for (let index = last; turns[index]?.role === 'assistant'; index--) {
+      const toolCallId = turns[index]?.toolCallId;
+      if (toolCallId === undefined) continue;
+      const toolCallHash = hashOf(toolCallId, 'toolCall');
+      const before = turns.findLast(({ role }, earlier) => earlier < index && role !== 'assistant');
+      const byDialogue = this.#filedUnder(hashSum(dialogueKey(scope, before), toolCallHash));
+      if (byDialogue.length > 0) return byDialogue;
+      const byId = this.#filedUnder(hashSum(appKey, toolCallHash));
+      if (byId.length === 1) return byId;
+    }
+    return [];
+  }
+
+  #file(key: number, reply: EarlierReply): void {
+    this.#replies.set(key, [...this.#filedUnder(key), reply].slice(-MAX_REPLIES_PER_KEY));
+  }
+
+  #filedUnder(key: number): readonly EarlierReply[] {
+    return this.#replies.get(key) ?? [];
+  }
+}
+
+// Chains that run side by side can share a whole conversation so far. The reply that the request quotes tells them apart.
+
+function madeToolCall(
+  replies: readonly EarlierReply[],
+  added: readonly PrintedTurn[],
+): readonly EarlierReply[] {
+  const toolCallId = replies.length === 0 ? undefined : added.find((turn) => turn.toolCallId)?.toolCallId;
+  if (toolCallId === undefined) return [];
+  const toolCallHash = hashOf(toolCallId, 'toolCall');
+  return replies.filter((reply) => reply.toolCallHash === toolCallHash);
+}
+
+/** All of them, if none did. */
+function gaveAnswer(
+  replies: readonly EarlierReply[],
+  added: readonly PrintedTurn[],
+): readonly EarlierReply[] {
+  const answer = replies.length === 0 ? null : answerHashOf(added.find((turn) => turn.answer)?.answer ?? '');
+  const quoted = replies.filter((reply) => answer !== null && reply.answerHash === answer);
+  return quoted.length > 0 ? quoted : replies;
+}
+
+/** The oldest that nothing has continued. One already continued means a retry or a branch. */
+function likeliest(replies: readonly EarlierReply[], endedSince: number): EarlierReply | null {
+  const inTime = replies.filter((reply) => reply.endedAt >= endedSince);
+  return inTime.find((reply) => !reply.continued) ?? inTime.at(-1) ?? null;
+}
+
+function wholeKey(scope: number, turn: PrintedTurn | undefined): number {
+  return turn ? hashSum(scope, hashSum(turn.system, turn.dialogue)) : 0;
+}
+
+function dialogueKey(scope: number, turn: PrintedTurn | undefined): number {
+  return turn ? hashSum(scope, turn.dialogue) : 0;
+}
+
+function answerHashOf(answer: string): number | null {
+  const mark = answer.trimStart().slice(0, ANSWER_MARK_LENGTH).trimEnd();
+  return mark === '' ? null : hashOf(mark, 'answer');
+}
+
+function hashOf(text: string, kind: keyof typeof PLACES): number {
+  return hashText(text, PLACES[kind]);
+}
