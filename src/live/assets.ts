@@ -13,7 +13,7 @@ const ASSETS = [
 export function assetRoutes(): Hono {
   const routes = new Hono();
   for (const [path, file, contentType] of ASSETS) {
-    const location = new URL(`../../../dist/web/${file}`, import.meta.url);
+    const location = new URL(`../../dist/web/${file}`, import.meta.url);
     routes.get(path, async (context) =>
       context.body(new Uint8Array(await readFile(location)), 200, { 'content-type': contentType }),
     );
