@@ -50,6 +50,10 @@ export type Cause = (typeof CAUSES)[number];
 export const ATTEMPT_REASONS = ['first', 'slow', 'failed', 'stalled'] as const;
 export type AttemptReason = (typeof ATTEMPT_REASONS)[number];
 
+/** In the order in which a cache holds them, so a change in one loses all that follow. */
+export const PROMPT_PARTS = ['model', 'tools', 'system', 'messages'] as const;
+export type PromptPart = (typeof PROMPT_PARTS)[number];
+
 export type Transport = 'http' | 'websocket';
 export type TaskSource = 'header' | 'trace' | 'inferred';
 export type TokenSource = 'reported' | 'estimated';
@@ -80,6 +84,14 @@ export interface AttemptRecord {
   tokensSoFar: number;
   /** The app got this attempt's reply. */
   won: boolean;
+}
+
+/** What an inference server says of its own load. Null for a gauge that it lacks. */
+export interface EngineLoad {
+  running: number | null;
+  waiting: number | null;
+  /** The share of the KV cache in use, from 0 to 1. */
+  kvCache: number | null;
 }
 
 interface Line<Type extends string> {
@@ -146,6 +158,17 @@ export interface RequestRecord extends Line<'request'> {
   serviceTier: string | null;
   /** How many times the app's SDK says that it has tried before. */
   retry: number | null;
+  /** The names of the tools that the reply called, at most 8. */
+  tools?: string[];
+  /** The part of the input that was written to the provider's cache. */
+  cacheWriteTokens?: number;
+  /** Only for a call that continues another but does not extend its prompt: the first part that differs. */
+  promptChange?: PromptPart;
+  /** The server's own account of the wait in its queue, and of reading the prompt. */
+  serverQueueMs?: number;
+  prefillMs?: number;
+  /** The replica's highest readings while the request waited for its first token. */
+  engine?: EngineLoad;
   /** Only if the upstream or our queue stopped taking the request's body: for how long. */
   uploadHeldMs?: number;
   /** Only for a turn of a WebSocket: the `id` of the socket's own record. */

@@ -3,8 +3,10 @@ import {
   type Api,
   type AttemptReason,
   type Cause,
+  type EngineLoad,
   FORMAT_VERSION,
   type Outcome,
+  type PromptPart,
   type StallKind,
   type TaskSource,
   type TokenSource,
@@ -23,6 +25,9 @@ const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 
 /** Python's `json` writes these, though JSON has no such values. */
 const NOT_FINITE = /:\s*(?:NaN|-?Infinity)(?=\s*[,}])/g;
+
+/** The amounts that a record leaves out where they are unknown. */
+const OPTIONAL_AMOUNTS = ['uploadHeldMs', 'cacheWriteTokens', 'serverQueueMs', 'prefillMs'] as const;
 
 export class LineParser {
   /** How often each field held a value that could not be used. */
@@ -126,9 +131,17 @@ export class LineParser {
       serviceTier: this.#name(fields.serviceTier, 'serviceTier'),
       retry: this.#amount(fields.retry, 'retry'),
     };
-    const { headers, attempts, timeline } = fields;
-    const uploadHeldMs = this.#amount(fields.uploadHeldMs, 'uploadHeldMs');
-    if (uploadHeldMs !== null) request.uploadHeldMs = uploadHeldMs;
+    const { tools, engine, headers, attempts, timeline } = fields;
+    for (const field of OPTIONAL_AMOUNTS) {
+      const amount = this.#amount(fields[field], field);
+      if (amount !== null) request[field] = amount;
+    }
+    const promptChange = this.#name(fields.promptChange, 'promptChange');
+    if (promptChange !== null) request.promptChange = promptChange as PromptPart;
+    if (Array.isArray(tools)) request.tools = tools.flatMap((tool) => this.#name(tool, 'tools') ?? []);
+    else this.#reject(tools, 'tools');
+    if (isFields(engine)) request.engine = this.#engine(engine);
+    else this.#reject(engine, 'engine');
     const socketId = this.#name(fields.socketId, 'socketId');
     if (socketId !== null) request.socketId = socketId;
     if (isFields(headers)) request.headers = this.#headers(headers);
@@ -139,6 +152,14 @@ export class LineParser {
     if (Array.isArray(timeline) && timeline.every(isPoint)) request.timeline = timeline;
     else this.#reject(timeline, 'timeline');
     return request;
+  }
+
+  #engine({ running, waiting, kvCache }: Fields): EngineLoad {
+    return {
+      running: this.#amount(running, 'engine'),
+      waiting: this.#amount(waiting, 'engine'),
+      kvCache: this.#amount(kvCache, 'engine'),
+    };
   }
 
   #headers(headers: Fields): Record<string, string> {
