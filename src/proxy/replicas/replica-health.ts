@@ -31,12 +31,12 @@ export class ReplicaHealth {
     return this.#rest !== null && this.tester === null && now >= this.#rest.endsAt;
   }
 
-  /** `peers` are the other replicas that are awake. With none, it must stay awake too. */
-  note(bad: boolean, peers: readonly ReplicaHealth[], now: number): void {
+  /** `peers` are the other replicas that are awake. With none and no standby, it must stay awake too. */
+  note(bad: boolean, peers: readonly ReplicaHealth[], hasStandby: boolean, now: number): void {
     // What was sent before the rest began says nothing new.
     if (this.resting) return;
     if (this.#results.push(bad) > WINDOW) this.#results.shift();
-    if (!bad || peers.length === 0) return;
+    if (!bad || (peers.length === 0 && !hasStandby)) return;
     const badCount = countBad(this.#results);
     const straight = this.#results.length - 1 - this.#results.lastIndexOf(false);
     const ofPeers = peers.flatMap((peer) => peer.#results);
