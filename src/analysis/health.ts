@@ -1,5 +1,6 @@
 // Whether each request went badly for its kind. A reasoning model's ordinary 20 s is no trouble, and a chat model's is.
 import { isTimed, shareSampleOf } from '../core/samples.ts';
+import { callsTool } from '../core/task.ts';
 import { FAST, SLOW } from './causes.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow, RowNames } from './row.ts';
@@ -146,11 +147,6 @@ function normsFrom(rows: readonly LedgerRow[]): Norms {
     norms[quantity] = { median, slowAbove: median * Math.max(2, spread) };
   }
   return norms;
-}
-
-/** The finish reasons of OpenAI's chat, Anthropic, Bedrock and Cohere. Other APIs do not tell. */
-export function callsTool({ finishReason }: RowNames): boolean {
-  return /^(tool_calls?|tool_use|function_call)$/i.test(finishReason ?? '');
 }
 
 /** Numbers the distinct values of a key from 0, building the key once for each set of names. */

@@ -121,10 +121,10 @@ export class Ledger {
   #namesOf(record: RowSource, stage: string | null): Omit<RowNames, 'stalls'> {
     const { budgets, filter = {} } = this.#options;
     const { stream, timed, transport, taskSource, outcome, status, finishReason, api } = record;
-    const { upstream, replica = null, app, responseModel, model } = record;
+    const { upstream, replica = null, app, responseModel, model, tools } = record;
     const names = { upstream, replica, app, responseModel, model, api, stage };
     return {
-      ...{ ...names, stream, timed, transport, taskSource, outcome, status, finishReason },
+      ...{ ...names, stream, timed, transport, taskSource, outcome, status, finishReason, tools },
       budget: budgets ? matchBudget(budgets, names) : { ...DEFAULT_BUDGET, name: record.budget },
       selected: passesFilter(filter, names),
     };

@@ -1,4 +1,3 @@
-import { DEFAULT_SETTINGS } from '../core/settings.ts';
 import type { NameFilter, TimeRange } from '../log/filter.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
 import { type Baseline, compare, type Difference } from './baseline.ts';
@@ -117,7 +116,7 @@ export class ReportBuilder {
         addHedge(hedges, row.hedge);
       } else stages.add(row.names.stage, row);
     });
-    forEachTask(ledger, this.#taskIdleMs, (task) => {
+    forEachTask(ledger, options.taskIdleMs, (task) => {
       judge.addTask(task);
       for (const grouping of groupings) grouping.samplesOf(task).addTask(task);
     });
@@ -149,10 +148,6 @@ export class ReportBuilder {
     return { report, plots: () => plotsOf(ledger, shown, method) };
   }
 
-  get #taskIdleMs(): number {
-    return this.#options.taskIdleMs ?? DEFAULT_SETTINGS.tasks.idleMs;
-  }
-
   #earlierBaseline(
     by: readonly GroupKey[],
     method: PercentileMethod,
@@ -163,7 +158,12 @@ export class ReportBuilder {
     const keys = by.filter((key) => !isTimeKey(key));
     const grouping = new Grouping(keys.length > 0 ? keys : ['model'], this.#ledger);
     this.#ledger.forEach((row) => void grouping.add(row), range);
-    forEachTask(this.#ledger, this.#taskIdleMs, (task) => grouping.samplesOf(task).addTask(task), range);
+    forEachTask(
+      this.#ledger,
+      this.#options.taskIdleMs,
+      (task) => grouping.samplesOf(task).addTask(task),
+      range,
+    );
     const groups = grouping.toGroups(method);
     const requests = groups.reduce((sum, group) => sum + group.requests, 0);
     return {

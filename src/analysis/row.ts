@@ -13,6 +13,7 @@ export const NAME_FIELDS = [
   'outcome',
   'status',
   'finishReason',
+  'tools',
   'api',
   'upstream',
   'replica',

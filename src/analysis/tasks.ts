@@ -1,4 +1,4 @@
-import { countsAsTask, endOf, foldTask, type Task } from '../core/task.ts';
+import { countsAsTask, endOf, foldTask, idleMsAfter, type Task } from '../core/task.ts';
 import { inRange } from '../log/filter.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow, RowNames } from './row.ts';
@@ -7,6 +7,10 @@ import type { LedgerRow, RowNames } from './row.ts';
 export interface TimedTask extends Pick<LedgerRow, 'at' | 'index' | 'inFlight'> {
   names: RowNames;
   task: Task<RowNames['api']>;
+  /** The time in which none of its calls was open. */
+  betweenMs: number;
+  /** The parts of that which followed a tool call, by the tools' names with spaces between them. */
+  toolMs?: Map<string, number>;
 }
 
 /** Idle tasks are closed after this many calls, so that only the open ones take memory. */
@@ -18,7 +22,7 @@ const CLOSE_IDLE_EVERY = 4096;
  */
 export function forEachTask(
   ledger: Ledger,
-  idleMs: number,
+  idleMs: number | undefined,
   visit: (task: TimedTask) => void,
   range = ledger.range,
 ): void {
@@ -33,19 +37,21 @@ export function forEachTask(
     const { names, at, task: id, api, outcome, stalls, totalMs, inFlight } = row;
     if (id === null || names.stage !== null || api === 'other' || at === null || totalMs === null) return;
     const closeIfIdle = (timed: TimedTask | undefined, key: number): void => {
-      if (timed && at - endOf(timed.task) > idleMs) close(timed, key);
+      if (timed && at - endOf(timed.task) > idleMsAfter(timed.task.tools, idleMs)) close(timed, key);
     };
     if (--untilClosing === 0) {
       open.forEach(closeIfIdle);
       untilClosing = Math.max(CLOSE_IDLE_EVERY, open.size);
     }
     closeIfIdle(open.get(id), id);
-    const { model, app, upstream, taskSource } = names;
+    const { model, app, upstream, taskSource, tools, finishReason } = names;
     const call = {
       model,
       app,
       upstream,
       taskSource,
+      tools,
+      finishReason,
       api,
       outcome,
       stalls,
@@ -54,9 +60,27 @@ export function forEachTask(
       traceId: null,
     };
     const timed = open.get(id);
+    if (timed) addPause(timed, at - endOf(timed.task));
     if (timed) timed.task = foldTask(timed.task, '', call, at);
-    else open.set(id, { names, at, index: row.index, inFlight, task: foldTask(null, '', call, at) });
+    else
+      open.set(id, {
+        names,
+        at,
+        index: row.index,
+        inFlight,
+        betweenMs: 0,
+        task: foldTask(null, '', call, at),
+      });
   };
   ledger.forEachKept(fold);
   open.forEach(close);
+}
+
+function addPause(timed: TimedTask, ms: number): void {
+  if (ms <= 0) return;
+  timed.betweenMs += ms;
+  const tools = timed.task.tools.join(' ');
+  if (tools === '') return;
+  timed.toolMs ??= new Map();
+  timed.toolMs.set(tools, (timed.toolMs.get(tools) ?? 0) + ms);
 }

@@ -169,7 +169,13 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     routes.set([]);
     await new Promise<void>((resolve) => {
       const cancel = clock.after(FLUSH_LIMIT_MS, resolve);
-      void meter.idle().then(telemetry.close).then(cancel).then(resolve);
+      // The tasks that are still open are counted before the last push.
+      void meter
+        .idle()
+        .then(() => meter.close())
+        .then(telemetry.close)
+        .then(cancel)
+        .then(resolve);
     });
     meter.close();
     await estimator.close();

@@ -6,7 +6,6 @@ import type { VerdictWindow } from '../analysis/verdicts.ts';
 import { loadBudgetSettings } from '../config/load.ts';
 import { readDuration } from '../config/units.ts';
 import { badFlag, UserError } from '../core/errors.ts';
-import { DEFAULT_SETTINGS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { fileSource } from '../log/file-source.ts';
 import type { NameFilter } from '../log/filter.ts';
@@ -105,7 +104,7 @@ export async function readInto(
   const range = {
     sinceEpochMs: options.earlier?.sinceEpochMs ?? options.sinceEpochMs,
     untilEpochMs: options.untilEpochMs,
-    taskIdleMs: options.taskIdleMs ?? DEFAULT_SETTINGS.tasks.idleMs,
+    taskIdleMs: options.taskIdleMs,
   };
   const { skippedLines, warnings } = await readRange(await openLog(paths), range, (line) => taker.add(line));
   for (const warning of warnings) notice(`tailspan: ${warning}`);

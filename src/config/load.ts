@@ -78,6 +78,7 @@ function budgetSettingsOf(config: ConfigFile, logDir: string | undefined): Budge
       maxBytes: section.maxSize,
       maxAgeMs: section.maxAge || undefined,
       headers: section.headers === undefined ? undefined : valuesOf(section.headers),
+      requestHeaders: section.requestHeaders === undefined ? undefined : valuesOf(section.requestHeaders),
     }),
   };
   return {

@@ -72,7 +72,7 @@ export function configSchema(env: NodeJS.ProcessEnv) {
       idle: field(
         env,
         kinds.DURATION,
-        `A task ends after this long without a call. Default: ${formatDuration(tasks.idleMs)}.`,
+        'A task ends after this long without a call. Default: 2 min, or an hour if its last reply called a tool.',
       ),
       infer: field(
         env,
@@ -107,8 +107,16 @@ function logSchema(env: NodeJS.ProcessEnv) {
       'Older files are deleted. Default: no limit but maxSize.',
     ),
     headers: oneOrList(env, kinds.HEADER_NAME, 'Reply headers to keep in the record. Default: none.'),
+    requestHeaders: oneOrList(
+      env,
+      kinds.HEADER_NAME,
+      "Request headers to keep in the record, such as a customer's id. Default: none.",
+    ),
   });
-  const onOrOff = { ...kinds.SWITCH, expected: 'false, or the keys dir, maxSize, maxAge and headers' };
+  const onOrOff = {
+    ...kinds.SWITCH,
+    expected: 'false, or the keys dir, maxSize, maxAge, headers and requestHeaders',
+  };
   return z.union([section, field(env, onOrOff, 'false keeps no log.')]);
 }
 

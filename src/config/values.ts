@@ -106,9 +106,12 @@ export const HEDGE_DELAY: ValueKind<number | HedgeQuantile> = {
   forms: [...DURATION.forms, ...HEDGE_QUANTILE.forms],
 };
 
-/** `x-ratelimit-remaining-tokens` is no credential, so `token` counts only as a whole word in the singular. */
+/**
+ * `x-ratelimit-remaining-tokens` is no credential, so `token` counts only in the singular.
+ * A browser sends its key as a WebSocket's subprotocol, and a load balancer its user's sign-in under `oidc`.
+ */
 const SECRET_HEADER =
-  /authoriz|authentica|cookie|secret|passw|credential|signature|api-?key|(?:^|[-_])(?:auth|key|token|jwt|bearer|session)(?:$|[-_])/;
+  /authoriz|authentica|cookie|secret|passw|credential|signature|api-?key|websocket-protocol|(?:^|[-_])(?:auth|key|[a-z]*token|jwt|oidc|bearer|session)(?:$|[-_])/;
 const MODEL_TOKEN = /(?:first|per|output)-token$|token-count$/;
 
 export const HEADER_NAME: ValueKind<string> = {

@@ -118,6 +118,8 @@ export interface LogSettings {
   maxAgeMs?: number;
   /** The reply headers to keep in the record, in lower case. */
   headers?: readonly string[];
+  /** The same, of the request. */
+  requestHeaders?: readonly string[];
 }
 
 export interface Settings {
@@ -135,7 +137,8 @@ export interface Settings {
   notify: readonly NotifyTarget[];
   upstreams: Upstream[];
   budgets: Budget[];
-  tasks: { idleMs: number; infer: boolean };
+  /** `idleMs` is there only if somebody wrote it. The default depends on the task's last reply: see `idleMsAfter`. */
+  tasks: { idleMs?: number; infer: boolean };
   limits: LabelLimits;
 }
 
@@ -165,6 +168,6 @@ export const DEFAULT_SETTINGS: Settings = {
   notify: [],
   upstreams: [],
   budgets: [],
-  tasks: { idleMs: 120_000, infer: true },
+  tasks: { infer: true },
   limits: { models: 100, apps: 20, stages: 50, labelSets: 300 },
 };

@@ -34,6 +34,8 @@ export interface Signals {
   model(name: string): void;
   /** An id that a later request may quote: the reply's own, or a tool call's. */
   reference(kind: 'response' | 'toolCall', id: string): void;
+  /** The name of a tool that the app is to run. It may come more than once. */
+  tool(name: string): void;
   /** The server's own account of its time, and the tier that served it. What is not null replaces the one before. */
   served(providerMs: number | null, serviceTier: string | null): void;
   /** Generation is over, for every choice. Usage or an error may still follow. */

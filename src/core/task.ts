@@ -1,6 +1,13 @@
 import type { Api, RequestRecord, TaskSource } from './record.ts';
 import type { Sampled } from './samples.ts';
 
+const IDLE_MS = 2 * 60_000;
+/** In real traces of coding agents, 8% of tool results come after two minutes, and 0.2% after an hour. */
+const TOOL_IDLE_MS = 60 * 60_000;
+/** Stands for a tool whose name is unknown, or could be more than a name. */
+export const OTHER_TOOL = 'other';
+const NO_TOOLS: readonly string[] = [];
+
 /** An agent task, from its first request to the end of its last. It is filed under its first call's names. */
 export interface Task<KnownApi extends Api | null = Api> {
   id: string;
@@ -18,11 +25,13 @@ export interface Task<KnownApi extends Api | null = Api> {
   stalled: boolean;
   /** False while none of its calls has generated anything, as when each only started work in the background. */
   timed: boolean;
+  /** Those that its last reply called. */
+  tools: readonly string[];
 }
 
 export type TaskCall = Pick<
   RequestRecord,
-  'taskSource' | 'model' | 'app' | 'upstream' | 'traceId' | 'totalMs'
+  'taskSource' | 'model' | 'app' | 'upstream' | 'traceId' | 'totalMs' | 'tools' | 'finishReason'
 > &
   Pick<Sampled, 'outcome' | 'stalls' | 'timed'>;
 
@@ -51,6 +60,7 @@ export function foldTask<KnownApi extends Api | null>(
     ok,
     stalled,
     timed: call.timed !== false,
+    tools: toolsOf(call),
   };
   if (task === null) return alone;
   const first = startedAtEpochMs < task.startedAtEpochMs ? alone : task;
@@ -60,9 +70,33 @@ export function foldTask<KnownApi extends Api | null>(
     totalMs: last.startedAtEpochMs - first.startedAtEpochMs + last.totalMs,
     calls: task.calls + 1,
     ok: last.ok,
+    tools: last.tools,
     stalled: stalled || task.stalled,
     timed: alone.timed || task.timed,
   };
+}
+
+/** A record without names may still tell by its finish reason that it called a tool. */
+export function toolsOf({
+  tools,
+  finishReason,
+}: Pick<TaskCall, 'tools' | 'finishReason'>): readonly string[] {
+  return (
+    tools ?? (/^(tool_calls?|tool_use|function_call)$/i.test(finishReason ?? '') ? [OTHER_TOOL] : NO_TOOLS)
+  );
+}
+
+export function callsTool(call: Pick<TaskCall, 'tools' | 'finishReason'>): boolean {
+  return toolsOf(call).length > 0;
+}
+
+/** How long a task stays open after a reply that called these tools. `writtenMs` is the config's `tasks.idle`. */
+export function idleMsAfter(tools: readonly string[], writtenMs: number | undefined): number {
+  return writtenMs ?? (tools.length > 0 ? TOOL_IDLE_MS : IDLE_MS);
+}
+
+export function longestIdleMs(writtenMs: number | undefined): number {
+  return writtenMs ?? TOOL_IDLE_MS;
 }
 
 export function endOf(task: Task<Api | null>): number {

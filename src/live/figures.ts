@@ -1,4 +1,5 @@
 // What a worker thread works out for the page: from the latest lines, or from a range of the log.
+
 import { totalmem } from 'node:os';
 import { REQUEST_MEASURES } from '../analysis/groups.ts';
 import { Ledger } from '../analysis/ledger.ts';
@@ -8,6 +9,8 @@ import { MIN_VERDICT_SAMPLES } from '../analysis/verdicts.ts';
 import type { LogLine } from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
 import type { Budget } from '../core/settings.ts';
+import { callsTool, longestIdleMs, OTHER_TOOL } from '../core/task.ts';
+import { writtenEpochMs } from '../log/filter.ts';
 import type { LogSource } from '../log/source.ts';
 import { type TailOptions, tailsOf } from './tails.ts';
 import type { Tails } from './views.ts';
@@ -51,18 +54,19 @@ export async function rangeTails(
   let kept = 0;
   let cutShort = false;
   // The calls just before the range show which tasks began before it.
-  const written = { sinceEpochMs: sinceEpochMs - taskIdleMs };
+  const written = { sinceEpochMs: sinceEpochMs - longestIdleMs(taskIdleMs) };
   await source.readBack({ types: ['request', 'stall', 'stage'], written }, (line) => {
     // A stall's line matters only if its request has no record, which would have come first.
     if (line.type === 'stall' && stalledIds.has(hashOf(line.id))) return true;
     if (line.type === 'request') {
-      Object.assign(line, UNUSED);
+      Object.assign(line, UNUSED, { tools: callsTool(line) ? [OTHER_TOOL] : undefined });
       namePairs.add(`${line.model} ${line.app}`);
       if (line.stalls.length > 0) stalledIds.add(hashOf(line.id));
     }
-    cutShort = ++kept > maxLines || namePairs.size > MAX_NAME_PAIRS;
-    if (!cutShort) ledger.add(line);
-    return !cutShort;
+    const fits = ++kept <= maxLines && namePairs.size <= MAX_NAME_PAIRS;
+    if (fits) ledger.add(line);
+    else cutShort = writtenEpochMs(line) >= sinceEpochMs;
+    return fits;
   });
   stalledIds.clear();
   const tailsFor = tailsOf(ledger, { budgets, taskIdleMs, window: 'all', leastSamples: MIN_VERDICT_SAMPLES });

@@ -1,6 +1,7 @@
 import { matchBudget } from '../core/budget.ts';
 import type { OpenRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
+import { longestIdleMs } from '../core/task.ts';
 import { ticketText } from '../explain/ticket.ts';
 import { whyOf } from '../explain/why.ts';
 import { bareId, idTest, spellingsOf } from '../log/id-match.ts';
@@ -59,7 +60,7 @@ export class Finder {
     const known = stepsWith([]);
     const [first] = known.steps;
     // An inferred task is named after its first call, so nothing came before that one.
-    const mayReachBackTo = (first?.startedAtEpochMs ?? 0) - (first?.id === task ? 0 : idleMs);
+    const mayReachBackTo = (first?.startedAtEpochMs ?? 0) - (first?.id === task ? 0 : longestIdleMs(idleMs));
     if (this.#log === null || mayReachBackTo > this.#unbrokenSince()) return known;
     const logged = await this.#log.ask({ about: 'task', task, aroundEpochMs: Date.parse(request.at) }, left);
     return stepsWith(await parseInBatches<TaskLine>(logged));

@@ -16,7 +16,7 @@ const MAX_CURVES = 6;
 
 export interface TailOptions {
   budgets: readonly Budget[];
-  taskIdleMs: number;
+  taskIdleMs?: number;
   window: VerdictWindow;
   /** A point of the trend reaches back for this many samples when its own step has fewer. */
   leastSamples: number;

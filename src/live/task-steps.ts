@@ -11,7 +11,7 @@ export type TaskLine = RequestRecord | OpenRecord | StageRecord;
 export function taskStepsOf(
   id: string,
   lines: readonly TaskLine[],
-  idleMs: number,
+  idleMs: number = 120_000,
   nowEpochMs: number,
 ): TaskSteps {
   let task: TaskStep[] = [];

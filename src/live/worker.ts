@@ -31,7 +31,7 @@ interface WorkerJob {
   dir: string | undefined;
   nowEpochMs: number;
   budgets: readonly Budget[];
-  taskIdleMs: number;
+  taskIdleMs?: number;
 }
 
 /** The lines of the live figures come first, a few at a time. Only a job is answered. */

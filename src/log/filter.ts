@@ -32,12 +32,15 @@ export interface LogFilter extends TimeRange, NameFilter {
   /** A `stall` line has stalled too. */
   stalled?: boolean;
   tasks?: readonly string[];
+  /** A request's kept headers have these values. The names are in lower case. */
+  headers?: Record<string, string>;
   id?: SoughtId;
 }
 
 export function lineTest(filter: LogFilter): (line: LoggedLine) => boolean {
   const { types, written, outcomes, stalled, sinceEpochMs } = filter;
   const tasks = filter.tasks && new Set<string | null>(filter.tasks);
+  const headers = Object.entries(filter.headers ?? {});
   const hasId = filter.id && idTest(filter.id);
   const isInTime = (line: LoggedLine): boolean =>
     line.type === 'client'
@@ -56,6 +59,7 @@ export function lineTest(filter: LogFilter): (line: LoggedLine) => boolean {
     (!outcomes || hasOutcome(line)) &&
     (stalled === undefined || stalled === hasStalled(line)) &&
     (!tasks || ('task' in line && tasks.has(line.task))) &&
+    headers.every(([name, value]) => line.type === 'request' && line.headers?.[name] === value) &&
     (!hasId || hasId(line));
 }
 

@@ -1,3 +1,4 @@
+import { idleMsAfter, longestIdleMs, toolsOf } from '../core/task.ts';
 import type { TimeRange } from './filter.ts';
 import type { LoggedLine } from './logged-line.ts';
 import type { LogFaults, LogSource } from './source.ts';
@@ -11,21 +12,22 @@ const LOOK_AHEAD_MS = 2 * 60_000;
  */
 export async function readRange(
   source: LogSource,
-  range: TimeRange & { taskIdleMs: number },
+  range: TimeRange & { taskIdleMs?: number },
   onLine: (line: LoggedLine) => void,
 ): Promise<LogFaults> {
   const { untilEpochMs, taskIdleMs } = range;
-  const sinceEpochMs = range.sinceEpochMs === undefined ? undefined : range.sinceEpochMs - taskIdleMs;
+  const sinceEpochMs =
+    range.sinceEpochMs === undefined ? undefined : range.sinceEpochMs - longestIdleMs(taskIdleMs);
   const written = sinceEpochMs === undefined ? undefined : { sinceEpochMs };
   if (untilEpochMs === undefined || !source.canReread) return source.read({ written }, onLine);
 
-  const edgeEpochMs = untilEpochMs + taskIdleMs + LOOK_AHEAD_MS;
+  const edgeEpochMs = untilEpochMs + idleMsAfter([], taskIdleMs) + LOOK_AHEAD_MS;
   const openAtEnd = new Set<string>();
   const openAtEdge = new Set<string>();
   const takeEarly = (line: LoggedLine): void => {
     if (line.type === 'request') {
       const atEpochMs = Date.parse(line.at);
-      const idleEpochMs = atEpochMs + (line.totalMs ?? 0) + taskIdleMs;
+      const idleEpochMs = atEpochMs + (line.totalMs ?? 0) + idleMsAfter(toolsOf(line), taskIdleMs);
       if (line.task !== null && idleEpochMs >= untilEpochMs) {
         if (atEpochMs < untilEpochMs) openAtEnd.add(line.task);
         if (idleEpochMs >= edgeEpochMs) openAtEdge.add(line.task);

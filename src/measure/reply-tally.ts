@@ -1,8 +1,12 @@
 import type { OutputKind, ReplyListener, Unanswered, Usage } from '../core/signals.ts';
+import { OTHER_TOOL } from '../core/task.ts';
 import { codeOf, nameOf } from '../core/text.ts';
 import { OutputSpans } from './speed.ts';
 import { ANSWER_MARK_LENGTH } from './tasks/task-linker.ts';
 import { OutputSampler } from './tokens/sample.ts';
+
+const MAX_TOOLS = 8;
+const TOOL_NAME = /^[\w.:-]{1,64}$/;
 
 /** Told of what moves a stream's timeline. */
 export interface OutputListener {
@@ -31,6 +35,8 @@ export class ReplyTally implements ReplyListener {
   providerMs: number | null = null;
   serviceTier: string | null = null;
   toolCallId: string | null = null;
+  /** Each name once, in the order of the calls. */
+  tools: readonly string[] = [];
   answerStart = '';
   finishReason: string | null = null;
   errorCode: string | null = null;
@@ -117,6 +123,11 @@ export class ReplyTally implements ReplyListener {
   reference(kind: 'response' | 'toolCall', id: string): void {
     if (kind === 'response') this.responseId ??= nameOf(id);
     else this.toolCallId ??= nameOf(id);
+  }
+
+  tool(name: string): void {
+    const kept = TOOL_NAME.test(name) ? name : OTHER_TOOL;
+    if (this.tools.length < MAX_TOOLS && !this.tools.includes(kept)) this.tools = [...this.tools, kept];
   }
 
   served(providerMs: number | null, serviceTier: string | null): void {

@@ -5,7 +5,7 @@ import { nameOf } from '../core/text.ts';
 import { missedObjectives } from '../explain/objectives.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
 import type { Finished } from './observation.ts';
-import { retryOf } from './stalls/evidence.ts';
+import { chosenHeaders, retryOf } from './stalls/evidence.ts';
 import type { RequestTask } from './tasks/request-task.ts';
 
 /** The clock of a turn whose start nothing marked runs from its first output. */
@@ -171,7 +171,9 @@ function recordOf<Outcome, Total>(
     retry: retryOf(start.header),
   };
   // Spreading these into the literal would make V8 build every record the slow way.
-  if (evidence.headers !== null) record.headers = evidence.headers;
+  if (reply.tools.length > 0) record.tools = [...reply.tools];
+  const requestHeaders = chosenHeaders(start.header, request.services.settings().log?.requestHeaders);
+  if (evidence.headers ?? requestHeaders) record.headers = { ...evidence.headers, ...requestHeaders };
   const uploadHeldMs = roundTenth(request.upload.blockedMs(ageMs));
   if (uploadHeldMs > 0) record.uploadHeldMs = uploadHeldMs;
   if (start.turn)

@@ -84,6 +84,7 @@ export function openReply({
     },
     thinking: (open) => seen.thinking.push(open),
     reference: (kind, id) => seen.references.push([kind, id]),
+    tool: (name) => (seen.tools = [...new Set(seen.tools).add(name)]),
     model: (name) => (seen.model = name),
     served(providerMs, serviceTier) {
       if (providerMs !== null) seen.providerMs = providerMs;

@@ -62,7 +62,7 @@ test.each([
   ['upstreams:\n  url: http://a', '1: upstreams: expected a list'],
   [`drain: \${A-1s}`, '1: drain: expected a variable written as'],
   ['log:\n  maxSize: 100', '2: log.maxSize: expected a size'],
-  ['log: logs', '1: log: expected false, or the keys dir, maxSize, maxAge and headers'],
+  ['log: logs', '1: log: expected false, or the keys dir, maxSize, maxAge, headers and requestHeaders'],
   ['listen: :4080', '1: listen: expected HOST:PORT'],
   ['listen: 80\nadmin: 80', '2: admin: expected a port of its own'],
   ['colour: red', '1: colour: unknown key; the nearest is'],

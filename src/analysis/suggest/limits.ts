@@ -2,7 +2,7 @@
 import { formatCount, formatDuration, formatShare, listed } from '../../core/format.ts';
 import { standingOf } from '../../core/samples.ts';
 import { DEFAULT_STALL_RULES } from '../../core/settings.ts';
-import { callsTool } from '../health.ts';
+import { callsTool } from '../../core/task.ts';
 import type { LedgerRow } from '../row.ts';
 import { percentile, sortedSample } from '../statistics.ts';
 import { MIN_USUAL_CALLS, reasons, thinks, type Workload } from './workloads.ts';

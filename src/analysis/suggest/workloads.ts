@@ -1,7 +1,8 @@
 // Sorts a log's calls into the kinds of traffic that deserve a budget each, and tells their usual calls from the rest.
 import { isTimed } from '../../core/samples.ts';
+import { callsTool } from '../../core/task.ts';
 import { factorsOf } from '../factors.ts';
-import { callsTool, healthOf, numbering, PAUSED } from '../health.ts';
+import { healthOf, numbering, PAUSED } from '../health.ts';
 import { findIncidents, isInside } from '../incidents.ts';
 import type { Ledger } from '../ledger.ts';
 import type { LedgerRow } from '../row.ts';

@@ -47,18 +47,26 @@ export const NO_EVIDENCE: HeadEvidence = {
   headers: null,
 };
 
-export function readHeadEvidence(header: HeaderLookup, chosenNames: readonly string[] = []): HeadEvidence {
+export function readHeadEvidence(header: HeaderLookup, chosenNames?: readonly string[]): HeadEvidence {
   const idName = REQUEST_ID_HEADERS.find((name) => header(name));
-  const chosen = chosenNames.flatMap((name) => {
-    const value = header(name);
-    return typeof value === 'string' ? [[name, nameInHeader(value) ?? '']] : [];
-  });
   return {
     providerRequestId: idName === undefined ? null : nameInHeader(header(idName)),
     providerMs: providerMsOf(header),
     serviceTier: codeOf(header('x-gemini-service-tier') ?? header('x-amzn-bedrock-service-tier')),
-    headers: chosen.length > 0 ? Object.fromEntries(chosen) : null,
+    headers: chosenHeaders(header, chosenNames),
   };
+}
+
+/** Null if none of them came. */
+export function chosenHeaders(
+  header: HeaderLookup,
+  names: readonly string[] = [],
+): Record<string, string> | null {
+  const chosen = names.flatMap((name) => {
+    const value = header(name);
+    return typeof value === 'string' ? [[name, nameInHeader(value) ?? '']] : [];
+  });
+  return chosen.length > 0 ? Object.fromEntries(chosen) : null;
 }
 
 /** How many times the app's SDK says that it has tried before, from the request's headers. */

@@ -1,4 +1,5 @@
 import type { TaskSource } from '../../core/record.ts';
+import { longestIdleMs } from '../../core/task.ts';
 import type { MeterServices } from '../services.ts';
 import type { ConversationPrint } from './conversation-print.ts';
 import type { ConversationKeys, EarlierReply, ReplyMarks } from './task-linker.ts';
@@ -42,7 +43,7 @@ export class RequestTask {
     const { infer, idleMs } = settings().tasks;
     if (this.id !== null || !infer) return;
     const conversation = { print, previousResponseId, app: request.app };
-    const { task, keys } = linker.link(conversation, request.receivedAt, idleMs);
+    const { task, keys } = linker.link(conversation, request.receivedAt, longestIdleMs(idleMs));
     this.#keys = keys;
     this.#join(task ?? request.id, 'inferred');
   }
@@ -51,7 +52,7 @@ export class RequestTask {
   replied(marks: ReplyMarks, at: number): void {
     if (this.#keys === null || this.id === null) return;
     const { linker, settings } = this.#services;
-    this.#reply ??= linker.remember(this.#keys, this.id, marks, at, settings().tasks.idleMs);
+    this.#reply ??= linker.remember(this.#keys, this.id, marks, at, longestIdleMs(settings().tasks.idleMs));
     this.#reply.endedAt = at;
   }
 }

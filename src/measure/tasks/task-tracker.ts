@@ -1,9 +1,10 @@
 import type { Clock } from '../../core/clock.ts';
 import type { RequestRecord } from '../../core/record.ts';
 import type { Losses } from '../../core/sink.ts';
-import { countsAsTask, foldTask, type Task } from '../../core/task.ts';
+import { countsAsTask, foldTask, idleMsAfter, longestIdleMs, type Task } from '../../core/task.ts';
 
 const MAX_TASKS = 50_000;
+const MAX_AWAITING_TOOLS = 25_000;
 const CHECK_MS = 500;
 
 interface TrackedTask {
@@ -15,7 +16,8 @@ interface TrackedTask {
 export interface TaskTrackerOptions {
   clock: Clock;
   losses: Losses;
-  idleMs(): number;
+  /** The config's `tasks.idle`, if it has one. */
+  idleMs(): number | undefined;
   onTask(task: Task): void;
 }
 
@@ -24,6 +26,8 @@ export class TaskTracker {
   readonly #options: TaskTrackerOptions;
   /** Least recently finished first. */
   readonly #entries = new Map<string, TrackedTask>();
+  /** Those that are past the usual idle time, and open only because they called a tool. In the same order. */
+  readonly #awaitingTools = new Map<string, TrackedTask>();
   #cancelCheck: (() => void) | null = null;
 
   constructor(options: TaskTrackerOptions) {
@@ -31,9 +35,11 @@ export class TaskTracker {
   }
 
   callOpened(id: string): void {
-    const entry = this.#entries.get(id);
-    if (entry === undefined) this.#entries.set(id, { task: null, openCalls: 1, activeAt: 0 });
-    else entry.openCalls++;
+    const entry = this.#entries.get(id) ??
+      this.#awaitingTools.get(id) ?? { task: null, openCalls: 0, activeAt: 0 };
+    entry.openCalls++;
+    this.#awaitingTools.delete(id);
+    this.#entries.set(id, entry);
   }
 
   callFinished(id: string, record: RequestRecord, startedAtEpochMs: number): void {
@@ -48,21 +54,39 @@ export class TaskTracker {
     this.#cancelCheck ??= this.#options.clock.after(CHECK_MS, this.#check);
   }
 
+  /** Hands over the tasks that are still open, as they stand. */
   close(): void {
     this.#cancelCheck?.();
+    for (const entries of [this.#awaitingTools, this.#entries]) {
+      for (const entry of entries.values()) this.#handOver(entry);
+      entries.clear();
+    }
   }
 
   readonly #check = (): void => {
-    const { clock, idleMs, onTask } = this.#options;
-    const idleSince = clock.now() - idleMs();
-    for (const [id, { task, openCalls, activeAt }] of this.#entries) {
-      if (openCalls > 0) continue;
-      if (activeAt > idleSince) break;
+    const { clock, idleMs } = this.#options;
+    const idleSince = clock.now() - idleMsAfter([], idleMs());
+    for (const [id, entry] of this.#entries) {
+      if (entry.openCalls > 0) continue;
+      if (entry.activeAt > idleSince) break;
       this.#entries.delete(id);
-      if (task !== null && countsAsTask(task)) onTask(task);
+      if (entry.task?.tools.length) this.#awaitingTools.set(id, entry);
+      else this.#handOver(entry);
     }
-    this.#cancelCheck = this.#entries.size > 0 ? clock.after(CHECK_MS, this.#check) : null;
+    // Many runs end with a tool call. So those that have waited longest are taken to be over, which is no loss.
+    const givenUpSince = clock.now() - longestIdleMs(idleMs());
+    for (const [id, entry] of this.#awaitingTools) {
+      if (entry.activeAt > givenUpSince && this.#awaitingTools.size <= MAX_AWAITING_TOOLS) break;
+      this.#awaitingTools.delete(id);
+      this.#handOver(entry);
+    }
+    const anyOpen = this.#entries.size + this.#awaitingTools.size > 0;
+    this.#cancelCheck = anyOpen ? clock.after(CHECK_MS, this.#check) : null;
   };
+
+  #handOver({ task }: TrackedTask): void {
+    if (task !== null && countsAsTask(task)) this.#options.onTask(task);
+  }
 
   /** A task that may not be over has no true duration, so it is dropped rather than reported. */
   #makeRoom(): void {

@@ -85,8 +85,9 @@ function startBlock(block: Fields, index: unknown, reply: ReplyTracker): void {
 }
 
 function readBlock(block: Fields, reply: ReplyTracker): void {
-  if (!text(block.type).endsWith('tool_use')) readText(block, reply);
-  else reply.toolCall(block.type === 'tool_use' ? block.id : null, block.name, block.input);
+  if (block.type === 'tool_use') reply.toolCall(block.id, block.name, block.input);
+  else if (text(block.type).endsWith('tool_use')) reply.toolOutput(block.name, block.input);
+  else readText(block, reply);
 }
 
 /** A block and its deltas name their text alike. */

@@ -75,12 +75,13 @@ function startBlock(start: Fields, index: unknown, reply: ReplyTracker): void {
 
 function readBlock(block: Fields, reply: ReplyTracker): void {
   const reasoning = fields(block.reasoningContent);
-  const { toolUseId, name, input } = fields(block.toolUse);
+  const { type, toolUseId, name, input } = fields(block.toolUse);
   reply.output('reasoning', reasoning.text ?? fields(reasoning.reasoningText).text);
   reply.output('answer', block.text);
   for (const part of list(fields(block.citationsContent).content)) reply.output('answer', fields(part).text);
   reply.output('audio', fields(fields(block.image).source).bytes);
-  reply.toolCall(toolUseId, name, input);
+  if (type !== 'server_tool_use') reply.expectResult(toolUseId, name);
+  reply.toolOutput(name, input);
   if (block.toolResult) reply.progress();
 }
 

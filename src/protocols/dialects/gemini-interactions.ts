@@ -81,7 +81,8 @@ function readStep(step: Fields, reply: ReplyTracker): void {
   } else if (type === 'thought' || type === 'thought_summary') {
     for (const part of oneOrMany(step.summary ?? step.content)) reply.output('reasoning', fields(part).text);
   } else if (type === 'function_call' || type === 'mcp_server_tool_call' || type === 'arguments_delta') {
-    reply.toolCall(type === 'function_call' ? step.id : null, step.name, step.arguments);
+    if (type === 'function_call') reply.expectResult(step.id, step.name);
+    reply.toolOutput(step.name, step.arguments);
   } else if (type === 'code_execution_call') {
     reply.output('tool', fields(step.arguments).code);
   } else if (MEDIA.has(type)) {

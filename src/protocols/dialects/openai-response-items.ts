@@ -55,7 +55,8 @@ function startItem(item: Fields, index: unknown, reply: ReplyTracker): void {
     reply.items.note(kindOfItem(item), index, item.id, 'streamed');
     readItem(item, reply);
   } else {
-    reply.toolCall(item.call_id, item.name);
+    expectResultOf(item, reply);
+    reply.toolOutput(item.name);
   }
   if (item.type !== 'message') reply.open(index);
 }
@@ -83,7 +84,13 @@ function readItem(item: Fields, reply: ReplyTracker): void {
   if (item.type === 'image_generation_call') reply.output('audio', item.result);
   if (kindOfItem(item) !== 'tool') return;
   const input = inputOf(item);
-  reply.toolCall(item.call_id, input === '' && reply.gave('tool') ? null : item.name, input);
+  expectResultOf(item, reply);
+  reply.toolOutput(input === '' && reply.gave('tool') ? null : item.name, input);
+}
+
+/** The provider's own tools have no `call_id`. A built-in one that the app runs, such as a shell, is named by its type. */
+export function expectResultOf({ type, call_id: id, name }: Fields, reply: ReplyTracker): void {
+  if (id || type === 'function_call') reply.expectResult(id, name ?? /^(.+)_call$/.exec(text(type))?.[1]);
 }
 
 /** What the client is to do with a shell, a screen or a file is output. A search that the provider ran is not. */

@@ -108,10 +108,21 @@ export class ReplyTracker {
     if (this.latest({}, 'prefill') !== this.latest({ prefill: tokens }, 'prefill')) this.progress();
   }
 
-  /** Any part of a tool call. `input` is a piece of JSON text, or the parsed arguments. */
+  /** Any part of a call to a tool that the app runs. */
   toolCall(id: unknown, name: unknown, input?: unknown): void {
+    this.expectResult(id, name);
+    this.toolOutput(name, input);
+  }
+
+  /** The app is to run this tool, and bring its result in a later request. */
+  expectResult(id: unknown, name: unknown): void {
     const reference = nameOf(id);
     if (reference !== null) this.#signals.reference('toolCall', reference);
+    if (typeof name === 'string' && name !== '') this.#signals.tool(name);
+  }
+
+  /** Of any tool, also one that the provider runs. `input` is a piece of JSON text, or the parsed arguments. */
+  toolOutput(name: unknown, input?: unknown): void {
     this.output('tool', name);
     this.output('tool', flatten(input));
   }

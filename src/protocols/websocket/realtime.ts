@@ -1,8 +1,10 @@
 // OpenAI's Realtime API. A turn is one response, from the client's `response.create` or the end of the user's speech.
+
 import type { OutputKind } from '../../core/signals.ts';
 import { nameOf } from '../../core/text.ts';
 import type { Dialect } from '../dialects/dialect.ts';
 import { openaiErrorBody, readOpenaiUsage } from '../dialects/openai.ts';
+import { expectResultOf } from '../dialects/openai-response-items.ts';
 import { willReason } from '../dialects/reasoning.ts';
 import { errorCodeIn, type ReplyTracker } from '../dialects/reply-tracker.ts';
 import { offersTools } from '../dialects/slow-work.ts';
@@ -32,7 +34,8 @@ const openaiRealtime: Dialect = {
     if (type.endsWith('.delta')) {
       reply.output(kindOf(type), payload.delta);
     } else if (type === 'response.output_item.added' && item.type !== 'message') {
-      reply.toolCall(item.call_id, item.name);
+      expectResultOf(item, reply);
+      reply.toolOutput(item.name);
       reply.open(payload.output_index);
     } else if (type === 'response.output_item.done') {
       reply.close(payload.output_index);
