@@ -1,5 +1,5 @@
 // The meter as the relay knows it: observations go in, and named events come out. No method throws.
-import type { StallKind } from '../core/record.ts';
+import type { Api, StallKind } from '../core/record.ts';
 import type { Budget, HedgePolicy } from '../core/settings.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
@@ -37,15 +37,21 @@ export interface Description {
   budget: Budget;
   /** Sending it twice has no side effect. */
   repeatable: boolean;
-  task: string | null;
+  /** Shared by calls that continue each other, or whose task a header names. */
+  conversation: string | null;
+  /** The app's SDK says that it has tried before. */
+  isRetry: boolean;
   previousResponseId: string | null;
 }
 
 /** How far an attempt's reply has got. In an `unreadable` one we could tell neither a token nor a failure. */
 export type ReplyStage = 'waiting' | 'begun' | 'complete' | 'failed' | 'unreadable';
 
-/** What an attempt says of its replica. Null says nothing, as when the request itself was wrong. */
-export type ReplicaResult = 'good' | 'bad' | null;
+/**
+ * What an attempt says of its replica. A `doubtful` one may be the request's own fault, which only the replica's peers
+ * can show: a 4xx, an empty reply, or a client that soon left. Null says nothing.
+ */
+export type ReplicaResult = 'good' | 'bad' | 'doubtful' | null;
 
 /** Events come during `observe`, at a stall check, or when a compressed body has been read. Attempts count from 0. */
 export interface MeterListener {
@@ -56,13 +62,17 @@ export interface MeterListener {
   onReplyStage(attempt: number, stage: ReplyStage): void;
   /** The ceilings that it is over have changed. At a `fatal` one, the budget says to abort. */
   onStalled(attempt: number, kinds: readonly StallKind[], fatal: StallKind | null): void;
-  /** The app is getting this attempt's reply, which is no refusal. It comes again as the task and the id get known. */
-  onAnswering(attempt: number, task: string | null, responseId: string | null): void;
+  /** The app is getting this attempt's reply, which is no refusal. It comes again as the conversation and the id get known. */
+  onAnswering(attempt: number, conversation: string | null, responseId: string | null): void;
   /** At most once for each attempt. */
   onReplicaJudged(attempt: number, result: ReplicaResult): void;
   /** The request is over, and all its bytes have been read. */
   onConcluded(): void;
+  /** The request is a WebSocket, on which a turn has begun. */
+  listenerOfTurn(api: Api): TurnListener | null;
 }
+
+export type TurnListener = Pick<MeterListener, 'onAnswering' | 'onReplicaJudged'> & Partial<MeterListener>;
 
 export interface SocketStart {
   /** Null for a socket whose API we do not know: then only its frames are followed. */

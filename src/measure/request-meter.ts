@@ -13,10 +13,10 @@ import { type AttemptContext, AttemptMeter, NOT_STALLED } from './attempt-meter.
 import { BodyMeter } from './body-meter.ts';
 import type {
   Measurement,
-  MeterListener,
   SocketMeasurement,
   SocketStart,
   TraceContext,
+  TurnListener,
 } from './measurement.ts';
 import { type Detail, type MemoryUser, UNCOUNTED_BYTES } from './memory-bound.ts';
 import type { AttemptObservation, Finished, Observation, RequestStart } from './observation.ts';
@@ -67,6 +67,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   /** The request is over, and all its bytes have been read. */
   concluded = false;
   countedBytes = 0;
+  listener: TurnListener | null = null;
   #phase: MeterPhase = { name: 'open' };
   /** The bytes of the reply that have come since its memory was counted. */
   #uncountedBytes = 0;
@@ -103,7 +104,8 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     });
   }
 
-  listen(listener: MeterListener): void {
+  listen(listener: TurnListener): void {
+    this.listener = listener;
     this.#announcer = new Announcer(this, listener);
     this.#announce();
   }

@@ -149,6 +149,8 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
       onAbort: (kind, budgetName) => onAbort(kind, budgetName, turn),
     });
     const turn: TurnMeter = new TurnMeter(request, lane, this);
+    const listener = handshake.listener?.listenerOfTurn?.(request.api);
+    if (listener) request.listen(listener);
     this.#turns.add(turn);
     if (!allowance.take(TURN_BYTES)) this.#unpaid.add(turn);
     request.observe({ type: 'turnAsked', facts }, this.messageAt);

@@ -1,6 +1,12 @@
 import type { Api, StallKind } from '../core/record.ts';
 import { nameInHeader } from '../core/text.ts';
-import type { Description, MeterListener, ReplicaResult, ReplyStage } from '../measure/measurement.ts';
+import type {
+  Description,
+  MeterListener,
+  ReplicaResult,
+  ReplyStage,
+  TurnListener,
+} from '../measure/measurement.ts';
 import { mayAskForUsage } from '../protocols/usage-request.ts';
 import { headerValue } from './headers.ts';
 import { Race, type RaceListener } from './hedge/race.ts';
@@ -100,13 +106,27 @@ export class Forwarder implements Outgoing, MeterListener {
   }
 
   /** A conversation stays on the replica that has its prompt cached, or its earlier replies stored. */
-  onAnswering(attempt: number, task: string | null, responseId: string | null): void {
+  onAnswering(attempt: number, conversation: string | null, responseId: string | null): void {
     const { dialect, route } = this.request;
-    const { several, byTask, byResponseId } = route.load.replicas;
-    const load = this.#sendingOf(attempt)?.replica?.load;
-    if (load === undefined || !several) return;
-    if (task !== null) byTask.set(task, load);
-    if (responseId !== null && STORING_APIS.includes(dialect?.api)) byResponseId.set(responseId, load);
+    const { replicas } = route.load;
+    const replica = this.#sendingOf(attempt)?.replica;
+    if (replica && replicas.several)
+      replicas.noteAnswering(replica, conversation, STORING_APIS.includes(dialect?.api) ? responseId : null);
+  }
+
+  /** A WebSocket's turns store replies and tell of its replica's health, as calls do. */
+  listenerOfTurn(api: Api): TurnListener | null {
+    const { replicas } = this.request.route.load;
+    const replica = this.sendings[0]?.replica;
+    if (!replica) return null;
+    const choice = replicas.countChoice();
+    return {
+      onAnswering: (_attempt, conversation, responseId) =>
+        replicas.noteAnswering(replica, conversation, STORING_APIS.includes(api) ? responseId : null),
+      onReplicaJudged: (_attempt, result) => {
+        if (result !== null) replicas.noteResult(replica, { result, choice, wasTest: false });
+      },
+    };
   }
 
   onReplicaJudged(attempt: number, result: ReplicaResult): void {
@@ -137,16 +157,16 @@ export class Forwarder implements Outgoing, MeterListener {
 
   #send(responseId: string | undefined): void {
     const { description, sendings } = this;
-    const { method, dialect, route } = this.request;
-    const { byResponseId, byTask } = route.load.replicas;
+    const { method, dialect, route, websocket } = this.request;
+    const { replicas } = route.load;
     if (this.#state === 'cancelled') return;
     const placement = {
       // Listing models or keeping a WebSocket open must not wait behind generations, or starve them.
       needsSlot: method === 'POST',
-      required: responseId ? byResponseId.get(responseId) : undefined,
-      preferred: description?.task ? byTask.get(description.task) : undefined,
+      required: responseId ? replicas.byResponseId.get(responseId) : undefined,
+      ...replicas.leaningOf(description?.conversation ?? null, description?.isRetry ?? false),
       excluded: [],
-      mayTest: dialect !== null,
+      mayTest: dialect !== null || websocket,
     };
     // Where the body has already shown that its budget does not hedge, there is nothing to hold.
     if (description !== null && description.budget.hedge === undefined) this.held = false;

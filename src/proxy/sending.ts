@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { AttemptReason, StallKind } from '../core/record.ts';
+import { isServerTrouble } from '../core/status.ts';
 import type { Description, Measurement, ReplicaResult, ReplyStage } from '../measure/measurement.ts';
 import type { AttemptObservation } from '../measure/observation.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
@@ -9,6 +10,7 @@ import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
 import type { Hedging } from './hedge/hedging.ts';
 import type { Replica } from './replicas/replica.ts';
 import type { Placement } from './replicas/replica-set.ts';
+import { retryAfterMs } from './replicas/retry-after.ts';
 import type { SlotSeeker } from './replicas/slot-queue.ts';
 import type { BodyContext, RequestBody } from './request-body.ts';
 import type { Route } from './routes.ts';
@@ -74,6 +76,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   #mayQueue = false;
   #replied = false;
   #isTest = false;
+  #choice = 0;
   #replicaJudged = false;
 
   constructor(outgoing: Outgoing, reason: AttemptReason, placement: Placement, listener: SendingListener) {
@@ -98,6 +101,7 @@ export class Sending implements SlotSeeker, AttemptListener {
     if (replica === null) return false;
     replicas.occupy(replica, this.#placement.needsSlot);
     this.replica = replica;
+    this.#choice = replica.load.lastChoice;
     this.index = this.#outgoing.attemptsMade++;
     this.#replicaJudged = false;
     // The first attempt has been watched since the request arrived.
@@ -137,6 +141,7 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   onHead(head: ReplyHead): void {
     this.#replied = true;
+    if (head.status >= 400) this.#judgeRefusal(head);
     this.#listener.onHead(head);
   }
 
@@ -145,6 +150,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   onUpgrade(headers: string[], upstream: Duplex): void {
+    this.judgeReplica('good');
     this.#listener.onUpgrade?.(headers, upstream);
   }
 
@@ -152,7 +158,7 @@ export class Sending implements SlotSeeker, AttemptListener {
     const { failure } = end;
     const ours = failure !== null && OUT_OF_DESCRIPTORS.includes(failure);
     const replicaIsDown = !ours && this.#attempt?.connecting === true;
-    if (ours || replicaIsDown) this.judgeReplica(ours ? null : 'bad');
+    if (ours || replicaIsDown || this.#outgoing.request.websocket) this.judgeReplica(ours ? null : 'bad');
     this.#endAttempt(failure === null ? 'delivered' : this.#replied ? 'broken' : 'unreachable', failure);
     const movedOn = replicaIsDown && this.#tryNextReplica();
     this.#outgoing.request.route.load.slots.admitWaiting();
@@ -173,6 +179,8 @@ export class Sending implements SlotSeeker, AttemptListener {
     const waitedMs = route.load.slots.leave(this);
     if (waitedMs !== null) meter.observe({ type: 'queued', waitedMs });
     if (this.#attempt === null) return;
+    // The meter judges calls and turns, but not a handshake that was never answered.
+    if (this.#outgoing.request.websocket) this.judgeReplica('doubtful');
     this.#attempt.cancel();
     this.#endAttempt('cancelled', null);
     route.load.slots.admitWaiting();
@@ -186,9 +194,26 @@ export class Sending implements SlotSeeker, AttemptListener {
     // A test that has stalled may hang for good, and must not keep the next one from being made.
     this.#allowNextTest();
     if (result === null || !replicas.several) return;
-    replicas.noteResult(this.replica, result === 'bad', this.#isTest);
+    if (result !== 'good')
+      replicas.noteFailed(this.replica, this.#outgoing.description?.conversation ?? null);
+    replicas.noteResult(this.replica, { result, choice: this.#choice, wasTest: this.#isTest });
     // A replica that wakes brings its slots with it.
     if (result === 'good') slots.admitWaiting();
+  }
+
+  /** At its head, since the app may retry before the body has been read. */
+  #judgeRefusal({ status, header }: ReplyHead): void {
+    const { request, context } = this.#outgoing;
+    const { clock } = context;
+    if (this.replica === null || (request.dialect === null && !request.websocket)) return;
+    if (isServerTrouble(status)) {
+      const { health } = this.replica.load;
+      health.busyUntil = Math.max(health.busyUntil, clock.now() + retryAfterMs(header, clock.epochMs()));
+      this.judgeReplica('bad');
+    } else {
+      // No peer could have been asked for a stored reply that only this one holds.
+      this.judgeReplica(this.#placement.required === undefined ? 'doubtful' : null);
+    }
   }
 
   #endAttempt(ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled', error: string | null): void {

@@ -3,20 +3,10 @@ import { expect, test } from 'vitest';
 import { namedEvents } from '../support/decoding.ts';
 import { freePort } from '../support/processes.ts';
 import { answerChat, CHAT, chat, SSE, send, until } from '../support/proxy.ts';
-import { startFleet } from '../support/replicas.ts';
+import { ask, startFleet } from '../support/replicas.ts';
 
 const deadUrl = async () => `http://127.0.0.1:${await freePort()}`;
 const fail = ({ response }) => response.writeHead(500).end();
-
-/** Sends requests one after another, and gives the replica that each went to. */
-async function ask({ proxy, calls }, count, request) {
-  const before = calls.length;
-  for (let sent = 0; sent < count; sent++) {
-    await send(proxy.url, request).done;
-    await proxy.nextRecord();
-  }
-  return calls.slice(before).map(({ replica }) => replica);
-}
 
 test('ties take turns, and otherwise the replica with the fewest open is chosen', async () => {
   const fleet = await startFleet({ count: 3, answer: answerChat });
@@ -185,14 +175,10 @@ test('a test that stalls and never ends does not keep its replica from coming ba
   expect([await ask(fleet, 3), await fleet.sum('replica_resting')]).toEqual([[0, 0, 0], 0]);
 });
 
-test.each([
-  [
-    "the app's own mistakes",
-    (call) => (call.replica === 0 ? call.response.writeHead(400).end() : answerChat(call)),
-  ],
-  ['failures that all share', (call, calls) => (calls.length % 3 === 0 ? fail : answerChat)(call)],
-])('%s rest no replica', async (_name, answer) => {
-  const fleet = await startFleet({ answer: (call) => answer(call, fleet.calls) });
+test('failures that all share rest no replica', async () => {
+  const fleet = await startFleet({
+    answer: (call) => (fleet.calls.length % 3 === 0 ? fail : answerChat)(call),
+  });
   expect((await ask(fleet, 60)).filter((replica) => replica === 0)).toHaveLength(30);
 });
 

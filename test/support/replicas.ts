@@ -1,6 +1,6 @@
 import { DEFAULT_HEDGE } from '../../src/core/settings.ts';
 import { fakeClock } from './fake-clock.ts';
-import { budget, startProxy, startUpstream, until } from './proxy.ts';
+import { budget, send, startProxy, startUpstream, until } from './proxy.ts';
 
 /**
  * The real proxy on a fake clock, before `count` mock replicas. `calls` has what any of them got, in order, each with
@@ -43,4 +43,14 @@ export async function startFleet({
     seen: (holds) => until(async () => (await streams()).find(holds)),
     sum: async (name, labels) => (await proxy.metrics()).sum(`tailspan_${name}`, labels),
   });
+}
+
+/** Sends requests one after another, and gives the replica that each went to. */
+export async function ask({ proxy, calls }, count, request) {
+  const before = calls.length;
+  for (let sent = 0; sent < count; sent++) {
+    await send(proxy.url, request).done;
+    await proxy.nextRecord();
+  }
+  return calls.slice(before).map(({ replica }) => replica);
 }

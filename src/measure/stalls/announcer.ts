@@ -1,7 +1,7 @@
 import type { StallKind } from '../../core/record.ts';
-import { isServerTrouble } from '../../core/status.ts';
 import type { AttemptContext, AttemptMeter } from '../attempt-meter.ts';
-import type { MeterListener, ReplicaResult, ReplyStage } from '../measurement.ts';
+import type { ReplicaResult, ReplyStage, TurnListener } from '../measurement.ts';
+import { retryOf } from './evidence.ts';
 
 interface AnnouncedRequest extends AttemptContext {
   readonly task: { readonly id: string | null };
@@ -20,13 +20,13 @@ interface Heard {
 /** Turns what a request's meter knows into events, each as it changes. A listener may observe more while it hears one. */
 export class Announcer {
   readonly #request: AnnouncedRequest;
-  readonly #listener: MeterListener;
+  readonly #listener: TurnListener;
   readonly #heard: Heard[] = [];
   #described = false;
   #unhurried = false;
   #concluded = false;
 
-  constructor(request: AnnouncedRequest, listener: MeterListener) {
+  constructor(request: AnnouncedRequest, listener: TurnListener) {
     this.#request = request;
     this.#listener = listener;
   }
@@ -36,17 +36,24 @@ export class Announcer {
     const { body, budget, task } = request;
     if (!this.#unhurried && request.attempt.unhurried) {
       this.#unhurried = true;
-      this.#listener.onUnhurried();
+      this.#listener.onUnhurried?.();
     }
     if (!this.#described && !body.undescribed) {
       const { repeatable, previousResponseId } = body;
       this.#described = true;
-      this.#listener.onDescribed({ budget, repeatable, task: task.id, previousResponseId });
+      const isRetry = (retryOf(request.start.header) ?? 0) > 0;
+      this.#listener.onDescribed?.({
+        budget,
+        repeatable,
+        conversation: task.id,
+        isRetry,
+        previousResponseId,
+      });
     }
     for (const [index, attempt] of request.attempts.entries()) this.#announceAttempt(index, attempt);
     if (!this.#concluded && request.concluded) {
       this.#concluded = true;
-      this.#listener.onConcluded();
+      this.#listener.onConcluded?.();
     }
   }
 
@@ -58,12 +65,12 @@ export class Announcer {
     const stage = stageOf(attempt);
     if (stage !== heard.stage) {
       heard.stage = stage;
-      this.#listener.onReplyStage(index, stage);
+      this.#listener.onReplyStage?.(index, stage);
     }
     if (stalledNow.join() !== heard.stalled || fatalStall !== heard.fatal) {
       heard.stalled = stalledNow.join();
       heard.fatal = fatalStall;
-      this.#listener.onStalled(index, stalledNow, fatalStall);
+      this.#listener.onStalled?.(index, stalledNow, fatalStall);
     }
     const task = this.#request.task.id;
     const answers = attempt === this.#request.attempt && !held && status !== null && status < 400;
@@ -71,7 +78,8 @@ export class Announcer {
       heard.answer = { task, responseId: reply.responseId };
       this.#listener.onAnswering(index, task, reply.responseId);
     }
-    const result = heard.judged || this.#request.api === 'other' ? undefined : replicaResultOf(attempt);
+    const result =
+      heard.judged || this.#request.api === 'other' ? undefined : replicaResultOf(attempt, this.#request);
     if (result !== undefined) {
       heard.judged = true;
       this.#listener.onReplicaJudged(index, result);
@@ -91,12 +99,21 @@ function stageOf(attempt: AttemptMeter): ReplyStage {
   return timeline.firstTokenMs === null ? 'waiting' : 'begun';
 }
 
-/** Undefined until there is something to go by. */
-function replicaResultOf({ stalls, result, status, leftOverdue }: AttemptMeter): ReplicaResult | undefined {
-  if (leftOverdue !== null) return leftOverdue ? 'bad' : null;
+/** Undefined until there is something to go by. The relay has judged a refusal already, by its status. */
+function replicaResultOf(attempt: AttemptMeter, request: AnnouncedRequest): ReplicaResult | undefined {
+  const { stalls, result, reply, leftOverdue } = attempt;
+  if (leftOverdue) return 'bad';
   // A stall in our queue, or of the client's making, is not the replica's.
   if (stalls.some(({ cause }) => cause === 'provider' || cause === 'connect')) return 'bad';
+  const isEmpty = !reply.sawText && !reply.sawAudio && !reply.sawResult && !attempt.unreadable;
+  if (leftOverdue === false) return isEmpty ? 'doubtful' : null;
+  if (request.start.turn !== undefined) {
+    if (!request.concluded) return undefined;
+    if (reply.lack === 'acknowledged') return null;
+    // A turn has no status to say whose fault an error is.
+    return reply.errorCode === null && !isEmpty ? 'good' : 'doubtful';
+  }
   if (result === null || result.outcome === 'cancelled') return undefined;
-  if (result.outcome === 'ok') return 'good';
-  return status !== null && status >= 400 && !isServerTrouble(status) ? null : 'bad';
+  if (result.outcome !== 'ok') return 'bad';
+  return isEmpty && reply.lack === null ? 'doubtful' : 'good';
 }

@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import { RecentMap } from '../../core/recent-map.ts';
 import type { Replica, ReplicaLoad } from './replica.ts';
+import type { AttemptResult } from './replica-health.ts';
 
 const REMEMBERED = 25_000;
 
@@ -25,13 +26,15 @@ export class ReplicaSet {
   all: readonly Replica[] = [];
   /** The fallback. It is not one of `all`, has no cap and is never judged. With one, all the others may rest. */
   standby: Replica | null = null;
-  readonly byTask = new RecentMap<string, ReplicaLoad>(REMEMBERED);
   readonly byResponseId = new RecentMap<string, ReplicaLoad>(REMEMBERED);
   /** Stored replies that the app has, and whose id is still with the decompressor. */
   readonly unreadReplies = new Set<Promise<void>>();
   readonly #clock: Clock;
   #maxConcurrent = Number.POSITIVE_INFINITY;
   #choices = 0;
+  /** Where each conversation's latest call went. */
+  readonly #byConversation = new RecentMap<string, { load: ReplicaLoad; failed: boolean }>(REMEMBERED);
+  #latestToFail: ReplicaLoad | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -57,6 +60,23 @@ export class ReplicaSet {
     return this.all.some(({ load }) => load.slotsTaken < this.#maxConcurrent);
   }
 
+  /** A conversation stays where its prompt is cached, until a call fails there. A retry of a first call has no conversation yet. */
+  leaningOf(conversation: string | null, isRetry: boolean): Pick<Placement, 'preferred' | 'lastResort'> {
+    const latest = conversation === null ? undefined : this.#byConversation.get(conversation);
+    if (latest === undefined) return isRetry ? { lastResort: this.#latestToFail } : {};
+    return latest.failed ? { lastResort: latest.load } : { preferred: latest.load };
+  }
+
+  noteAnswering({ load }: Replica, conversation: string | null, storedReplyId: string | null): void {
+    if (conversation !== null) this.#byConversation.set(conversation, { load, failed: false });
+    if (storedReplyId !== null) this.byResponseId.set(storedReplyId, load);
+  }
+
+  noteFailed({ load }: Replica, conversation: string | null): void {
+    this.#latestToFail = load;
+    if (conversation !== null) this.#byConversation.set(conversation, { load, failed: true });
+  }
+
   /** Null if the request has to wait. */
   choose(placement: Placement): Replica | null {
     const { needsSlot, required, preferred, lastResort, excluded, mayTest } = placement;
@@ -70,20 +90,34 @@ export class ReplicaSet {
     if (only !== undefined) return hasRoom(only) ? only : null;
 
     const awake = allowed.filter(({ load }) => !load.health.resting);
-    const free = (awake.length > 0 || standby !== null ? awake : allowed).filter(hasRoom);
     const now = this.#clock.now();
-    const others = free.filter(({ load }) => load !== lastResort);
+    const free = (awake.length > 0 || standby !== null ? awake : allowed).filter(hasRoom);
+    const willing = preferring(free, ({ load }) => now >= load.health.busyUntil);
+    // One that fails at once is always the least busy. Taking turns also lets all be judged on the same requests.
+    const byTurn = awake.some(({ load }) => load.health.suspect);
     return (
-      free.find(({ load }) => load === preferred) ??
-      allowed.find((replica) => mayTest && replica.load.health.isDueForTest(now) && hasRoom(replica)) ??
-      leastBusy(others.length > 0 ? others : free) ??
+      willing.find(({ load }) => load === preferred) ??
+      allowed.find(
+        (replica) =>
+          mayTest && replica.load.health.isDueForTest(now) && hasRoom(replica) && replica.load !== lastResort,
+      ) ??
+      nextOf(
+        preferring(willing, ({ load }) => load !== lastResort),
+        byTurn,
+      ) ??
       (awake.length === 0 ? standby : null)
     );
   }
 
+  /** The next place in the order in which attempts and turns are sent. */
+  countChoice(): number {
+    return ++this.#choices;
+  }
+
+  /** Every slot is taken here and freed in `vacate`. */
   occupy({ load }: Replica, needsSlot: boolean): void {
     load.open++;
-    load.lastChoice = ++this.#choices;
+    load.lastChoice = this.countChoice();
     if (needsSlot) load.slotsTaken++;
   }
 
@@ -92,25 +126,29 @@ export class ReplicaSet {
     if (needsSlot) load.slotsTaken--;
   }
 
-  noteResult({ load }: Replica, bad: boolean, wasTest: boolean): void {
-    if (load === this.standby?.load) return;
-    const now = this.#clock.now();
+  /** Returns whether a doubtful result has proved to be the replica's own fault. */
+  noteResult({ load }: Replica, attempt: Omit<AttemptResult, 'latestChoice'>): boolean {
+    if (load === this.standby?.load) return false;
     const peers = this.all
       .map((other) => other.load.health)
       .filter((health) => health !== load.health && !health.resting);
-    if (wasTest) load.health.noteTest(bad, now);
-    else load.health.note(bad, peers, this.standby !== null, now);
+    return load.health.note(
+      { ...attempt, latestChoice: this.#choices },
+      peers,
+      this.standby !== null,
+      this.#clock.now(),
+    );
   }
 }
 
-function leastBusy(replicas: readonly Replica[]): Replica | null {
-  let best: Replica | null = null;
-  for (const replica of replicas) {
-    if (
-      best === null ||
-      (replica.load.open - best.load.open || replica.load.lastChoice - best.load.lastChoice) < 0
-    )
-      best = replica;
-  }
-  return best;
+/** Those that pass, or all if none does. */
+function preferring(replicas: readonly Replica[], passes: (replica: Replica) => boolean): readonly Replica[] {
+  return replicas.some(passes) ? replicas.filter(passes) : replicas;
+}
+
+/** The least busy, or `byTurn` the one that has waited longest. Ties take turns. */
+function nextOf(replicas: readonly Replica[], byTurn: boolean): Replica | null {
+  const order = ({ load: a }: Replica, { load: b }: Replica): number =>
+    (byTurn ? 0 : a.open - b.open) || a.lastChoice - b.lastChoice;
+  return replicas.toSorted(order)[0] ?? null;
 }
