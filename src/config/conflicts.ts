@@ -3,11 +3,12 @@ import { isWildcard } from '../core/hosts.ts';
 import { type Address, DEFAULT_SETTINGS, MEASURES, PERCENTILES } from '../core/settings.ts';
 import { valuesOf } from './fields.ts';
 import { formatPath, type Path, type Problem } from './problem.ts';
-import type { BudgetEntry, ConfigFile } from './schema.ts';
+import type { BudgetEntry, ConfigFile, FallbackEntry } from './schema.ts';
 
 /** Whether a value was refused already. It then looks absent, which must not cause a second error. */
 type IsRefused = (path: Path) => boolean;
 
+const CONNECTION_HEADER = /^(?:connection|keep-alive|upgrade|expect|transfer-encoding|content-length)$/i;
 const CEILINGS = ['firstToken', 'gap', 'thinking', 'minTokensPerSecond', 'total', 'client'] as const;
 
 export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Generator<Problem> {
@@ -32,6 +33,8 @@ export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Genera
     if (entry && valuesOf(entry.url).length === 0 && !isRefused(path) && !isRefused([...path, 0])) {
       yield { path, text: "expected the provider's base URL, but there is none", lacking: true };
     }
+    if (entry?.fallback)
+      yield* fallbackConflicts(entry.fallback, ['upstreams', index, 'fallback'], isRefused);
   }
 
   for (const [key, other] of [
@@ -79,6 +82,29 @@ function* repeats(section: string, key: string, values: (string | undefined)[]):
     const clash = value === '' ? 'already takes the requests that match no prefix' : 'has the same one';
     const text = `expected a ${key} of its own, since ${formatPath([section, first])} ${clash}`;
     yield { path: [section, index, key], text };
+  }
+}
+
+function* fallbackConflicts(entry: FallbackEntry, path: Path, isRefused: IsRefused): Generator<Problem> {
+  const isLacking = (key: 'url' | 'for'): boolean =>
+    valuesOf(entry[key]).length === 0 && !isRefused([...path, key]) && !isRefused([...path, key, 0]);
+  if (isLacking('url'))
+    yield {
+      path: [...path, 'url'],
+      text: "expected the fallback's base URL, but there is none",
+      lacking: true,
+    };
+  const names = Object.keys(entry.headers ?? {});
+  // A name is not quoted: with no space after its colon, it holds the value too.
+  if (names.some((name) => !/^[\w.-]+$/.test(name) || CONNECTION_HEADER.test(name))) {
+    const text = "expected entries such as api-key: KEY, and no header that is the connection's own";
+    yield { path: [...path, 'headers'], text };
+  }
+  const url = entry.url === undefined ? null : new URL(entry.url);
+  url?.searchParams.delete('api-version');
+  if (isLacking('for') && (names.length > 0 || url?.username || url?.password || url?.search)) {
+    const text = "expected the app keys that may spend the fallback's credentials, or anyone";
+    yield { path: [...path, 'for'], text, lacking: true };
   }
 }
 

@@ -7,6 +7,7 @@ import {
   DEFAULT_HEDGE,
   DEFAULT_NOTIFY_EVERY_MS,
   DEFAULT_UPSTREAM,
+  type FallbackSettings,
   type HedgePolicy,
   MEASURES,
   type NotifyTarget,
@@ -15,7 +16,7 @@ import {
   type Upstream,
 } from '../core/settings.ts';
 import { valuesOf } from './fields.ts';
-import type { BudgetEntry, ConfigFile, UpstreamEntry } from './schema.ts';
+import type { BudgetEntry, ConfigFile, FallbackEntry, UpstreamEntry } from './schema.ts';
 
 /** `defaultUrl` comes from `--upstream`, and takes the place of the entry that has no prefix. */
 export function upstreamsOf(config: ConfigFile, defaultUrl: string | undefined): Upstream[] {
@@ -87,6 +88,7 @@ function upstreamOf({
   connectTimeout,
   maxQueueWait,
   maxConcurrent,
+  fallback,
   ...rest
 }: UpstreamEntry): Upstream {
   const [url = '', ...furtherUrls] = valuesOf(urls);
@@ -96,6 +98,20 @@ function upstreamOf({
     url,
     furtherUrls,
     maxConcurrent: maxConcurrent || null,
+    fallback: fallback ? fallbackOf(fallback) : null,
+  };
+}
+
+function fallbackOf({ url = '', headers, models, for: allowed, after }: FallbackEntry): FallbackSettings {
+  const keys = valuesOf(allowed);
+  return {
+    url,
+    headers: Object.fromEntries(
+      Object.entries(headers ?? {}).flatMap(([name, value]) => (value ? [[name.toLowerCase(), value]] : [])),
+    ),
+    models: models ? new Map(Object.entries(models).map(([ours, theirs]) => [ours, theirs ?? ours])) : null,
+    keys: keys.length === 0 || keys.includes('anyone') ? null : keys,
+    afterMs: after ?? null,
   };
 }
 

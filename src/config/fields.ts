@@ -47,6 +47,16 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
+/** A mapping whose keys the user chooses. `example` is one entry. */
+export function dictionary(
+  value: Field<string>,
+  example: string,
+): z.ZodOptional<z.ZodNullable<z.ZodRecord<z.ZodString, Field<string>>>> {
+  return z
+    .record(z.string(), value, { error: `expected keys with values, such as { ${example} }` })
+    .nullish();
+}
+
 export function list<Entry extends z.ZodType>(entry: Entry): z.ZodArray<z.ZodNullable<Entry>> {
   return z.array(entry.nullable(), {
     error: (issue) => `expected a list, each entry starting with "- ", but got ${describe(issue.input)}`,

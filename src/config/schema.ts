@@ -2,11 +2,12 @@
 import { z } from 'zod';
 import { formatDuration } from '../core/format.ts';
 import { DEFAULT_LOG, DEFAULT_SETTINGS, DEFAULT_STALL_RULES, DEFAULT_UPSTREAM } from '../core/settings.ts';
-import { type Field, field, list, mapping, oneOrList } from './fields.ts';
+import { dictionary, type Field, field, list, mapping, oneOrList } from './fields.ts';
 import * as kinds from './values.ts';
 
 export type ConfigFile = z.output<ReturnType<typeof configSchema>>;
 export type UpstreamEntry = NonNullable<NonNullable<ConfigFile['upstreams']>[number]>;
+export type FallbackEntry = NonNullable<UpstreamEntry['fallback']>;
 export type BudgetEntry = NonNullable<NonNullable<ConfigFile['budgets']>[number]>;
 
 // The functions below leave their return types to inference, which is where the types above come from.
@@ -156,6 +157,21 @@ function upstreamSchema(env: NodeJS.ProcessEnv) {
     ),
     websocket: field(env, kinds.SWITCH, `false answers WebSocket upgrades with 426. Default: ${websocket}.`),
     propagate: field(env, kinds.SWITCH, "The upstream's traceparent names our span. Default: false."),
+    fallback: fallbackSchema(env).nullish().describe('A standby that answers while this upstream fails.'),
+  });
+}
+
+function fallbackSchema(env: NodeJS.ProcessEnv) {
+  return mapping({
+    url: field(env, kinds.WEBHOOK_URL, 'Its base URL. It must speak the same API.'),
+    headers: dictionary(field(env, kinds.SECRET, "The header's value."), 'api-key: KEY').describe(
+      "Sent in place of the app's credentials.",
+    ),
+    models: dictionary(field(env, kinds.NAME, 'Its name at the fallback.'), 'gpt-4o: acme-gpt-4o').describe(
+      'Only these models may use it, renamed. Default: all, as they are.',
+    ),
+    for: oneOrList(env, kinds.SECRET, 'The app keys that may use it, or anyone.'),
+    after: field(env, kinds.orOff(kinds.DURATION), 'When a slow request moves to it. Default: the patience.'),
   });
 }
 

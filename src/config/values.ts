@@ -123,6 +123,13 @@ export const HEADER_NAME: ValueKind<string> = {
   forms: [{ type: 'string' }],
 };
 
+export const SECRET: ValueKind<string> = {
+  expected: 'one line of ASCII text',
+  read: (text) => (/^[ -~]+$/.test(text) ? text : null),
+  forms: ANY_SCALAR,
+  secret: true,
+};
+
 export const NAME: ValueKind<string> = {
   expected: 'a name of up to 256 printable characters',
   read: (text) => (nameOf(text) === printable(text) ? text : null),

@@ -12,6 +12,19 @@ export interface Address {
   port: number;
 }
 
+/** A standby for an upstream, which speaks the same API. Its URL, headers and keys are secrets. */
+export interface FallbackSettings {
+  url: string;
+  /** Sent in place of the app's credentials. The names are in lower case. */
+  headers: Readonly<Record<string, string>>;
+  /** The only models that may use it, each with its name there. Null stands for all, as they are. */
+  models: ReadonlyMap<string, string> | null;
+  /** The app keys that may use it. Null stands for anyone. */
+  keys: readonly string[] | null;
+  /** Null stands for the patience. With false, slowness alone moves no request. */
+  afterMs: number | false | null;
+}
+
 export interface Upstream {
   name: string;
   url: string;
@@ -26,6 +39,7 @@ export interface Upstream {
   websocket: boolean;
   /** The upstream's `traceparent` names our span. */
   propagate: boolean;
+  fallback: FallbackSettings | null;
 }
 
 /**
@@ -154,6 +168,7 @@ export const DEFAULT_UPSTREAM: Omit<Upstream, 'url'> = {
   websocket: true,
   furtherUrls: [],
   propagate: false,
+  fallback: null,
 };
 
 export const DEFAULT_SETTINGS: Settings = {
