@@ -18,7 +18,7 @@ import { type Certificate, readCertificate, validityWarning } from '../proxy/cer
 import { Hedging } from '../proxy/hedge/hedging.ts';
 import { createIngestApp } from '../proxy/ingest.ts';
 import { hintAtWrongProtocols, replaceCertificate } from '../proxy/port.ts';
-import { Routes } from '../proxy/routes.ts';
+import { Routes, type RoutesOptions } from '../proxy/routes.ts';
 import { type ProxyOptions, ProxyServer } from '../proxy/server.ts';
 import { fanOut } from '../telemetry/fan-out.ts';
 import { LossTally } from '../telemetry/loss-tally.ts';
@@ -45,6 +45,7 @@ interface AppOptions {
   proxyEnv?: NodeJS.ProcessEnv;
   /** What upstreams' certificates are checked against, in place of Node's roots. */
   roots?: SecureContext;
+  lookUp?: RoutesOptions['lookUp'];
   /** With this, requests are handed to `proxyServer`, and no app is told to use its port. */
   routeFor?: ProxyOptions['routeFor'];
   /** A bad OTel setting is then a warning, and not an error. */
@@ -87,7 +88,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   const losses = new LossTally(clock, notice);
   const terminal: TerminalSink | undefined =
     options.terminal && new TerminalSink(options.terminal, clock, losses);
-  const routes = new Routes(clock, proxyEnv, options.roots);
+  const routes = new Routes(clock, proxyEnv, { roots: options.roots, lookUp: options.lookUp, notice });
   routes.set(initial.upstreams);
   const spans = await startSpans(losses, notice, options.exportsAreOptional ?? false);
   const { metrics, pusher, metricsTo } = await startMetrics(
@@ -102,6 +103,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     },
     notice,
   );
+  routes.onReplicasChanged = () => metrics.declareSeries();
   const admin = createAdmin({
     clock,
     settings,

@@ -17,6 +17,7 @@ import {
 } from '../core/settings.ts';
 import { valuesOf } from './fields.ts';
 import type { BudgetEntry, ConfigFile, FallbackEntry, UpstreamEntry } from './schema.ts';
+import { DNS_SCHEME } from './values.ts';
 
 /** `defaultUrl` comes from `--upstream`, and takes the place of the entry that has no prefix. */
 export function upstreamsOf(config: ConfigFile, defaultUrl: string | undefined): Upstream[] {
@@ -91,12 +92,16 @@ function upstreamOf({
   fallback,
   ...rest
 }: UpstreamEntry): Upstream {
-  const [url = '', ...furtherUrls] = valuesOf(urls);
+  const withoutDns = (text: string): string => text.replace(DNS_SCHEME, '');
+  const [url = '', ...furtherUrls] = valuesOf(urls).map(withoutDns);
   return {
     ...DEFAULT_UPSTREAM,
     ...withoutUndefined({ ...rest, connectTimeoutMs: connectTimeout, maxQueueWaitMs: maxQueueWait }),
     url,
     furtherUrls,
+    dnsUrls: valuesOf(urls)
+      .filter((text) => DNS_SCHEME.test(text))
+      .map(withoutDns),
     maxConcurrent: maxConcurrent || null,
     fallback: fallback ? fallbackOf(fallback) : null,
   };

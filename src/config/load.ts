@@ -5,7 +5,7 @@ import { overlap } from './conflicts.ts';
 import { budgetsOf, notifyTargetsOf, upstreamsOf, withoutUndefined } from './entries.ts';
 import { valuesOf } from './fields.ts';
 import type { ConfigFile } from './schema.ts';
-import { ADDRESS, FILE_PATH, mismatch, SWITCH, UPSTREAM_URL, type ValueKind, WEBHOOK_URL } from './values.ts';
+import { ADDRESS, FILE_PATH, mismatch, REPLICA_URL, SWITCH, type ValueKind, WEBHOOK_URL } from './values.ts';
 import { variable } from './variables.ts';
 
 export interface Flags {
@@ -21,7 +21,7 @@ export type BudgetSettings = Pick<Settings, 'budgets' | 'tasks' | 'log'>;
 
 /** A flag beats its variable, which beats the file. Having no upstream is not an error here. */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv = process.env): Settings {
-  const upstream = option(UPSTREAM_URL, 'upstream', flags.upstream, env);
+  const upstream = option(REPLICA_URL, 'upstream', flags.upstream, env);
   const listen = option(ADDRESS, 'listen', flags.listen, env);
   const admin = option(ADDRESS, 'admin', flags.admin, env);
   const logDir = option(FILE_PATH, 'log-dir', flags.logDir, env);

@@ -127,8 +127,8 @@ function upstreamSchema(env: NodeJS.ProcessEnv) {
     name: field(env, kinds.NAME, 'Its name in records and metrics. Default: its prefix, or "default".'),
     url: oneOrList(
       env,
-      kinds.UPSTREAM_URL,
-      "The provider's base URL, or a list of replicas. It may hold credentials and a query.",
+      kinds.REPLICA_URL,
+      "The provider's base URL, or a list of replicas. It may hold credentials and a query. With dns+http://, each address is a replica.",
     ),
     prefix: field(
       env,

@@ -169,7 +169,7 @@ export const ADDRESS: ValueKind<Address> = {
 };
 
 /** Replicas are a YAML list. Joined by commas, they would pass for one URL with an odd path. */
-const SEVERAL_URLS = /^[^?]*[,;]https?:\/\//i;
+const SEVERAL_URLS = /^[^?]*[,;](?:dns\+)?https?:\/\//i;
 
 export const UPSTREAM_URL: ValueKind<string> = {
   expected:
@@ -178,6 +178,15 @@ export const UPSTREAM_URL: ValueKind<string> = {
     /^https?:\/\/[^\s#/][^\s#]*$/i.test(text) && URL.canParse(text) && !SEVERAL_URLS.test(text) ? text : null,
   forms: [{ type: 'string', pattern: '^https?://' }],
   secret: true,
+};
+
+export const DNS_SCHEME = /^dns\+/i;
+
+/** With `dns+` before it, it stands for each address of its name. */
+export const REPLICA_URL: ValueKind<string> = {
+  ...UPSTREAM_URL,
+  read: (text) => (UPSTREAM_URL.read(text.replace(DNS_SCHEME, '')) === null ? null : text),
+  forms: [{ type: 'string', pattern: '^(dns\\+)?https?://' }],
 };
 
 export const WEBHOOK_URL: ValueKind<string> = {

@@ -30,6 +30,8 @@ export interface Upstream {
   url: string;
   /** The further replicas, which serve the same as `url`. */
   furtherUrls: readonly string[];
+  /** Those of its URLs that were written with `dns+`: each address of the name is a replica. */
+  dnsUrls: readonly string[];
   /** Starts with a slash and ends without one; empty for the upstream that takes the rest. */
   prefix: string;
   connectTimeoutMs: number;
@@ -167,6 +169,7 @@ export const DEFAULT_UPSTREAM: Omit<Upstream, 'url'> = {
   requestUsage: false,
   websocket: true,
   furtherUrls: [],
+  dnsUrls: [],
   propagate: false,
   fallback: null,
 };

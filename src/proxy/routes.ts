@@ -1,12 +1,16 @@
 // From a request's target to an upstream and a path under it. Nothing in a request can choose a host.
+import { lookup } from 'node:dns';
+import { isIPv6, type LookupFunction } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import { portOf } from '../core/base-url.ts';
 import type { Clock } from '../core/clock.ts';
+import { bareHost } from '../core/hosts.ts';
 import type { Upstream } from '../core/settings.ts';
 import type { ReplicaStatus } from '../core/sink.ts';
 import { Descriptors } from './descriptors.ts';
 import { GoogleUploads } from './google-uploads.ts';
 import { isUnder } from './paths.ts';
+import { AddressBook, type AddressBookOptions } from './replicas/address-book.ts';
 import { Replica, ReplicaLoad } from './replicas/replica.ts';
 import { ReplicaSet } from './replicas/replica-set.ts';
 import { SlotQueue } from './replicas/slot-queue.ts';
@@ -42,19 +46,31 @@ export class Route {
   }
 }
 
+export interface RoutesOptions extends Partial<Pick<AddressBookOptions, 'lookUp' | 'notice'>> {
+  roots?: SecureContext;
+}
+
 export class Routes {
+  /** Hears that a name's addresses have changed. */
+  onReplicasChanged = (): void => {};
   readonly descriptors = new Descriptors();
   readonly #clock: Clock;
   readonly #env: NodeJS.ProcessEnv;
   readonly #roots: SecureContext | undefined;
+  readonly #addresses: AddressBook;
   readonly #uploads = new GoogleUploads();
   /** Longest prefix first. */
   #routes: Route[] = [];
 
-  constructor(clock: Clock, env: NodeJS.ProcessEnv, roots?: SecureContext) {
+  constructor(
+    clock: Clock,
+    env: NodeJS.ProcessEnv,
+    { roots, lookUp, notice = () => {} }: RoutesOptions = {},
+  ) {
     this.#clock = clock;
     this.#env = env;
     this.#roots = roots;
+    this.#addresses = new AddressBook({ clock, lookUp, notice, onChange: () => this.#useNewAddresses() });
   }
 
   get all(): readonly Route[] {
@@ -72,7 +88,11 @@ export class Routes {
     this.#routes = planned
       .map(({ upstream, load, replicas }) => new Route(upstream, load, replicas[0]))
       .sort((a, b) => b.upstream.prefix.length - a.upstream.prefix.length);
+    this.#addresses.follow(
+      upstreams.flatMap(({ dnsUrls }) => dnsUrls.map((url) => bareHost(new URL(url).hostname))),
+    );
     for (const { upstream, load, replicas } of planned) {
+      load.replicas.scales = upstream.dnsUrls.length > 0;
       load.replicas.set(replicas, upstream.maxConcurrent);
       load.slots.admitWaiting();
     }
@@ -105,6 +125,21 @@ export class Routes {
     );
   }
 
+  /** Replicas that stay keep their connections. One that has gone finishes its requests. */
+  #useNewAddresses(): void {
+    for (const { upstream, load } of this.#routes) {
+      if (upstream.dnsUrls.length === 0) continue;
+      const { all: before, standby } = load.replicas;
+      const replicas = this.#replicasOf(upstream, before).map(
+        (next) => before.find(({ name, origin }) => name === next.name && origin === next.origin) ?? next,
+      );
+      for (const replica of before) if (!replicas.includes(replica)) replica.pool.close();
+      load.replicas.set(replicas, upstream.maxConcurrent, standby);
+      load.slots.admitWaiting();
+    }
+    this.onReplicasChanged();
+  }
+
   #newLoad(): UpstreamLoad {
     const replicas = new ReplicaSet(this.#clock);
     return { replicas, slots: new SlotQueue(this.#clock, () => replicas.hasFreeSlot()), open: 0 };
@@ -113,23 +148,37 @@ export class Routes {
   #replicasOf(upstream: Upstream, before: readonly Replica[]): [Replica, ...Replica[]] {
     const { connectTimeoutMs } = upstream;
     const repeats = new Map<string, number>();
-    const replicaAt = (text: string): Replica => {
-      const url = new URL(text);
-      const address = `${url.hostname}:${portOf(url)}`;
+    const replicaAt = (url: URL, ip?: string): Replica => {
+      const host = ip !== undefined && isIPv6(ip) ? `[${ip}]` : (ip ?? url.hostname);
+      const address = `${host}:${portOf(url)}`;
       const count = (repeats.get(address) ?? 0) + 1;
       repeats.set(address, count);
       const name = count === 1 ? address : `${address}#${count}`;
       const load = before.find((replica) => replica.name === name)?.load ?? new ReplicaLoad();
-      const proxy = outboundProxyFor(url, this.#env);
       return new Replica(name, load, {
         url,
-        proxy,
+        // A forward proxy would choose the address itself.
+        proxy: ip === undefined ? outboundProxyFor(url, this.#env) : null,
+        lookup: ip === undefined ? undefined : always(ip),
         roots: this.#roots,
         connectTimeoutMs,
         clock: this.#clock,
         descriptors: this.descriptors,
       });
     };
-    return [replicaAt(upstream.url), ...upstream.furtherUrls.map(replicaAt)];
+    const replicasAt = (text: string): [Replica, ...Replica[]] => {
+      const url = new URL(text);
+      // Until its addresses are known, the name itself is the one replica.
+      const [first, ...further] = upstream.dnsUrls.includes(text)
+        ? this.#addresses.addressesOf(bareHost(url.hostname))
+        : [];
+      return [replicaAt(url, first), ...further.map((ip) => replicaAt(url, ip))];
+    };
+    return [...replicasAt(upstream.url), ...upstream.furtherUrls.flatMap(replicasAt)];
   }
+}
+
+/** The URL keeps its name, for the Host header and for TLS. Only the connection goes to `ip`. */
+function always(ip: string): LookupFunction {
+  return (_name, options, done) => lookup(ip, options, done);
 }

@@ -26,6 +26,8 @@ export class ReplicaSet {
   all: readonly Replica[] = [];
   /** The fallback. It is not one of `all`, has no cap and is never judged. With one, all the others may rest. */
   standby: Replica | null = null;
+  /** A `dns+` URL may bring more replicas at any time. */
+  scales = false;
   readonly byResponseId = new RecentMap<string, ReplicaLoad>(REMEMBERED);
   /** Stored replies that the app has, and whose id is still with the decompressor. */
   readonly unreadReplies = new Set<Promise<void>>();
@@ -41,7 +43,7 @@ export class ReplicaSet {
   }
 
   get several(): boolean {
-    return this.all.length > 1 || this.standby !== null;
+    return this.all.length > 1 || this.scales || this.standby !== null;
   }
 
   /** Requests that hold a slot keep it. */

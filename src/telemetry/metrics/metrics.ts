@@ -37,6 +37,8 @@ export interface MetricsOptions extends ProxyState {
   isTraced(request: WatchedRequest): boolean;
 }
 
+/** Replicas that have gone keep their series for a while, so that their last counts are scraped. */
+const MAX_FORMER_REPLICAS = 100;
 const AT_END: readonly RequestMeasure[] = ['queue', 'firstContent', 'maxGap', 'total'];
 const WITHOUT_A_TOKEN: readonly RequestMeasure[] = ['firstToken', ...AT_END];
 const TOKEN_FIELDS = [
@@ -54,6 +56,8 @@ export class MetricsSink implements Sink {
   readonly #store: MetricStore;
   readonly #labelSets: LabelSets;
   readonly #loopLag: HistogramSeries | undefined;
+  /** The replicas that may have series, in the order in which they were last listed. */
+  readonly #replicaKeys = new Set<string>();
   /** Calls that have had their first token, until their record. */
   readonly #streaming = new WeakMap<WatchedRequest, { labels: Labels; gaps: HistogramSeries | undefined }>();
 
@@ -83,12 +87,26 @@ export class MetricsSink implements Sink {
     const attempts = this.#options
       .replicas()
       .flatMap(({ upstream, replica }) => possibleAttempts(upstream, replica));
-    for (const { name: upstream, furtherUrls } of upstreams) {
+    for (const { name: upstream } of upstreams) {
       for (const outcome of OUTCOMES) declare(METRICS.upstreamRequests, { upstream, outcome });
       declare(METRICS.upstreamUnanswered, { upstream });
-      if (furtherUrls.length === 0) attempts.push(...possibleAttempts(upstream, ''));
+      if (!attempts.some((labels) => labels.upstream === upstream))
+        attempts.push(...possibleAttempts(upstream, ''));
     }
     for (const attempt of attempts) declare(METRICS.attempts, attempt);
+    this.#forgetFormerReplicas();
+  }
+
+  #forgetFormerReplicas(): void {
+    const keys = this.#replicaKeys;
+    const listed = this.#options.replicas().map(({ upstream, replica }) => `${upstream} ${replica}`);
+    for (const key of listed) keys.delete(key);
+    for (const key of [...keys].slice(0, -MAX_FORMER_REPLICAS)) keys.delete(key);
+    for (const key of listed) keys.add(key);
+    void this.#store.forget(
+      'replica',
+      ({ upstream, replica }) => !replica || keys.has(`${upstream} ${replica}`),
+    );
   }
 
   collect(): AsyncIterable<MetricFamily> {

@@ -40,10 +40,13 @@ export class OtlpProducer implements metrics.MetricProducer {
     if (this.#unsent.size > 0) losses.dropped('metrics', this.#unsent.size, 'a push ran out of time');
     this.#unsent.clear();
     const data: metrics.MetricData[] = [];
+    const gone = new Set(this.#taken.keys());
     for await (const family of collect()) {
       await ownSlice();
-      data.push(this.#metricOf(family));
+      data.push(this.#metricOf(family, gone));
     }
+    // A replica that has gone loses its series, and begins at 0 if it returns.
+    for (const key of gone) this.#taken.delete(key);
     if (delta) this.#beginning = { ...EMPTY_POINT, atEpochMs };
     const scope = { name: 'tailspan', version: VERSION };
     const scopeMetrics = [{ scope, metrics: data.filter(({ dataPoints }) => dataPoints.length > 0) }];
@@ -57,13 +60,14 @@ export class OtlpProducer implements metrics.MetricProducer {
     }
   }
 
-  #metricOf(family: MetricFamily): metrics.MetricData {
+  #metricOf(family: MetricFamily, gone: Set<string>): metrics.MetricData {
     const { classic, clock, providerOf } = this.#options;
     const delta = this.#options.delta && family.type !== 'gauge';
     const metric = emptyMetric(family, classic, delta);
     const dataPoints: metrics.DataPoint<unknown>[] = metric.dataPoints;
     for (const point of family.points) {
       const key = `${family.name}\n${Object.values(point.labels).join('\n')}`;
+      gone.delete(key);
       const taken = this.#taken.get(key);
       const from = taken ?? this.#beginning;
       if (delta) this.#taken.set(key, from);

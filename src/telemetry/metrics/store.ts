@@ -45,6 +45,21 @@ export class MetricStore {
     });
   }
 
+  /** Drops the series with this label for which `keeps` is false. */
+  async forget(
+    label: string,
+    keeps: (labels: Partial<Record<string, string | number>>) => boolean,
+  ): Promise<void> {
+    for (const [definition, series] of this.#histograms) {
+      if (!definition.labels.includes(label)) continue;
+      for (const labels of series.keys()) if (!keeps(labels)) series.delete(labels);
+    }
+    for (const [definition, metric] of this.#scalars) {
+      if (!definition.labels.includes(label)) continue;
+      for (const { labels } of (await metric.get()).values) if (!keeps(labels)) metric.remove(labels);
+    }
+  }
+
   async *collect(): AsyncGenerator<MetricFamily> {
     for (const [{ name, help, type }, metric] of this.#scalars) {
       yield { name, help, type: type === 'gauge' ? type : 'counter', points: (await metric.get()).values };
