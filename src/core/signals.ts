@@ -38,6 +38,8 @@ export interface Signals {
   tool(name: string): void;
   /** The server's own account of its time, and the tier that served it. What is not null replaces the one before. */
   served(providerMs: number | null, serviceTier: string | null): void;
+  /** Its account of the wait in its queue, and of reading the prompt. What is not null replaces the one before. */
+  waited(serverQueueMs: number | null, prefillMs: number | null): void;
   /** Generation is over, for every choice. Usage or an error may still follow. */
   finish(reason: string | null): void;
   /** The stream's last event: nothing more is due. */

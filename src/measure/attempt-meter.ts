@@ -1,6 +1,6 @@
 import { budgetAborts, isTotalOnly } from '../core/apis.ts';
 import { guarded } from '../core/guard.ts';
-import type { Stall, StallKind } from '../core/record.ts';
+import type { EngineLoad, Stall, StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
@@ -9,7 +9,14 @@ import { type ReplyReader, readReply } from '../protocols/reply-reader.ts';
 import { readTurn } from '../protocols/websocket/turn-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
 import { UNCOUNTED_BYTES } from './memory-bound.ts';
-import type { AttemptObservation, AttemptStart, Ending, HeaderLookup, RequestStart } from './observation.ts';
+import type {
+  AttemptObservation,
+  AttemptStart,
+  Ending,
+  EngineReading,
+  HeaderLookup,
+  RequestStart,
+} from './observation.ts';
 import { type Judgement, judge } from './outcome.ts';
 import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
@@ -49,6 +56,8 @@ export class AttemptMeter implements OutputListener {
   readonly reply = new ReplyTally(this);
   readonly history = new TokenHistory();
   evidence = NO_EVIDENCE;
+  /** Its replica's highest readings while it waited for the first token. */
+  engine: EngineLoad | null = null;
   stalls: Stall[] = [];
   stalledNow = NOT_STALLED;
   /** A ceiling that it is over right now, and at which the budget says to abort. */
@@ -164,6 +173,18 @@ export class AttemptMeter implements OutputListener {
         timeline.clientResumed(atMs);
         break;
     }
+  }
+
+  /** Takes a reading only if it was both asked for and answered during this attempt's wait. */
+  noteEngine({ replica, origin, askedAt, load }: EngineReading): void {
+    const { start, timeline, engine } = this;
+    if (start === null || (start.replica === null ? start.origin !== origin : start.replica !== replica))
+      return;
+    const waits = this.endedMs === null && timeline.firstTokenMs === null && !timeline.connecting;
+    if (!waits || askedAt < this.#request.receivedAt + start.atMs) return;
+    const higher = (gauge: keyof EngineLoad): number | null =>
+      load[gauge] === null ? (engine?.[gauge] ?? null) : Math.max(load[gauge], engine?.[gauge] ?? 0);
+    this.engine = { running: higher('running'), waiting: higher('waiting'), kvCache: higher('kvCache') };
   }
 
   /** The ceilings that it is over at `atMs`. */

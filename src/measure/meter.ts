@@ -6,7 +6,7 @@ import { TransientSet } from '../core/transient-set.ts';
 import { reasonsUnasked } from '../protocols/dialects/reasoning.ts';
 import type { MeasurementOpener } from './measurement.ts';
 import { MemoryBound } from './memory-bound.ts';
-import type { RequestStart } from './observation.ts';
+import type { EngineReading, RequestStart } from './observation.ts';
 import { RequestMeter, type SocketOpener } from './request-meter.ts';
 import type { MeterDependencies, MeterServices } from './services.ts';
 import { SocketMeter } from './socket-meter.ts';
@@ -81,6 +81,13 @@ export class Meter implements MeasurementOpener {
 
   readonly #openSocket: SocketOpener = (handshake, start) =>
     new SocketMeter(handshake, start, (turn) => this.open(turn));
+
+  noteEngine(reading: EngineReading): void {
+    for (const request of this.#open) {
+      if (request.upstream !== reading.upstream || request.api === 'other') continue;
+      for (const attempt of request.attempts) attempt.noteEngine(reading);
+    }
+  }
 
   /** Settles when every request opened so far has its record. */
   idle(): Promise<void> {

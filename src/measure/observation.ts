@@ -1,6 +1,6 @@
 // All that the owner of a request's sockets tells the meter.
 import type { RequestFacts } from '../core/conversation.ts';
-import type { AttemptReason, Outcome, StallKind, Transport } from '../core/record.ts';
+import type { AttemptReason, EngineLoad, Outcome, StallKind, Transport } from '../core/record.ts';
 import type { HedgePolicy } from '../core/settings.ts';
 import type { HedgeSkipReason } from '../core/sink.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
@@ -106,6 +106,15 @@ export type Observation =
   /** Stands for a turn's whole body. */
   | { type: 'turnAsked'; facts: RequestFacts }
   | Finished;
+
+/** What a replica's gauges have just said. It concerns every request that waits there. */
+export interface EngineReading {
+  upstream: string;
+  replica: string;
+  origin: string;
+  askedAt: number;
+  load: EngineLoad;
+}
 
 /** The one way into the meter. It never throws. `at` is by default the present. */
 export interface Observer {

@@ -33,6 +33,8 @@ export class ReplyTally implements ReplyListener {
   responseModel: string | null = null;
   responseId: string | null = null;
   providerMs: number | null = null;
+  serverQueueMs: number | null = null;
+  prefillMs: number | null = null;
   serviceTier: string | null = null;
   toolCallId: string | null = null;
   /** Each name once, in the order of the calls. */
@@ -133,6 +135,11 @@ export class ReplyTally implements ReplyListener {
   served(providerMs: number | null, serviceTier: string | null): void {
     this.providerMs = providerMs ?? this.providerMs;
     this.serviceTier = serviceTier ?? this.serviceTier;
+  }
+
+  waited(serverQueueMs: number | null, prefillMs: number | null): void {
+    this.serverQueueMs = serverQueueMs ?? this.serverQueueMs;
+    this.prefillMs = prefillMs ?? this.prefillMs;
   }
 
   finish(reason: string | null): void {

@@ -174,6 +174,9 @@ function recordOf<Outcome, Total>(
   if (reply.tools.length > 0) record.tools = [...reply.tools];
   const requestHeaders = chosenHeaders(start.header, request.services.settings().log?.requestHeaders);
   if (evidence.headers ?? requestHeaders) record.headers = { ...evidence.headers, ...requestHeaders };
+  if (reply.serverQueueMs !== null) record.serverQueueMs = roundTenth(reply.serverQueueMs);
+  if (reply.prefillMs !== null) record.prefillMs = roundTenth(reply.prefillMs);
+  if (attempt.engine !== null) record.engine = attempt.engine;
   const uploadHeldMs = roundTenth(request.upload.blockedMs(ageMs));
   if (uploadHeldMs > 0) record.uploadHeldMs = uploadHeldMs;
   if (start.turn)

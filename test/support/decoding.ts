@@ -90,6 +90,10 @@ export function openReply({
       if (providerMs !== null) seen.providerMs = providerMs;
       if (serviceTier !== null) seen.serviceTier = serviceTier;
     },
+    waited(serverQueueMs, prefillMs) {
+      if (serverQueueMs !== null) seen.serverQueueMs = serverQueueMs;
+      if (prefillMs !== null) seen.prefillMs = prefillMs;
+    },
     progress: () => (seen.progress = (seen.progress ?? 0) + 1),
     result: () => (seen.result = true),
     unanswered: (why) => (seen.lack = why),

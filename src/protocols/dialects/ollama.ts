@@ -68,6 +68,7 @@ function readLine(payload: Fields, reply: ReplyTracker): boolean {
       cachedTokens: count(payload.prompt_eval_cached_count),
     });
     readOllamaTime(payload, reply);
+    reply.waited(null, durationMs(payload.prompt_eval_duration, NANOSECOND_MS));
     // A call with no prompt only loads the model, or unloads it.
     if (payload.done_reason === 'load' || payload.done_reason === 'unload') reply.acknowledge();
     reply.answer();

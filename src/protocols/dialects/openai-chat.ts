@@ -1,7 +1,7 @@
 import type { Turn } from '../../core/conversation.ts';
 import type { Dialect } from './dialect.ts';
 import { drawsImages } from './gemini.ts';
-import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
+import { openaiErrorBody, openaiModel, readOpenaiUsage, readVllmMetrics } from './openai.ts';
 import { TurnCollector } from './prompt.ts';
 import { errorCodeIn, type ReplyTracker } from './reply-tracker.ts';
 import { count, durationMs, type Fields, fields, isFields, list, oneOrMany, sum, text } from './values.ts';
@@ -84,17 +84,23 @@ function readChoices(payload: Fields, streamed: boolean, reply: ReplyTracker): b
   if (isFields(payload.timings)) readLlamaTimings(payload.timings, reply);
   readOpenaiUsage(payload.usage ?? groq.usage ?? fields(choices[0]).usage, reply);
   reply.tier(payload.service_tier);
-  // Cerebras tells its time beside the usage.
-  if (isFields(payload.time_info)) reply.took(durationMs(payload.time_info.total_time, 1000));
+  readVllmMetrics(payload.metrics, reply);
+  if (isFields(payload.time_info)) readCerebrasTimes(payload.time_info, reply);
   return (
     'choices' in payload || ('usage' in payload && Object.keys(payload).every((name) => ENVELOPE.test(name)))
   );
+}
+
+function readCerebrasTimes(times: Fields, reply: ReplyTracker): void {
+  reply.took(durationMs(times.total_time, 1000));
+  reply.waited(durationMs(times.queue_time, 1000), durationMs(times.prompt_time, 1000));
 }
 
 /** llama.cpp gives these whether or not the usage was asked for. Its `prompt_n` leaves out the cache. */
 function readLlamaTimings(timings: Fields, reply: ReplyTracker): void {
   const cachedTokens = count(timings.cache_n);
   reply.took(sum(durationMs(timings.prompt_ms), durationMs(timings.predicted_ms)));
+  reply.waited(null, durationMs(timings.prompt_ms));
   reply.usage({
     inputTokens: sum(count(timings.prompt_n), cachedTokens),
     outputTokens: count(timings.predicted_n),

@@ -1,7 +1,7 @@
 import type { Turn } from '../../core/conversation.ts';
 import { nameOf } from '../../core/text.ts';
 import type { Dialect } from './dialect.ts';
-import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
+import { openaiErrorBody, openaiModel, readOpenaiUsage, readVllmMetrics } from './openai.ts';
 import { readItemEvent, readUnstreamed } from './openai-response-items.ts';
 import { TurnCollector } from './prompt.ts';
 import { errorCodeIn, type ReplyTracker } from './reply-tracker.ts';
@@ -73,6 +73,7 @@ function readEnding(response: Fields, status: string, reply: ReplyTracker): void
   reply.identify(response.id, response.model);
   reply.tier(response.service_tier);
   readOpenaiUsage(response.usage, reply);
+  readVllmMetrics(response.metrics, reply);
   if (status === 'failed' || response.status === 'failed')
     reply.error(errorCodeIn(response.error) ?? 'failed');
   else if (!isUnderWay(status)) reply.finish(fields(response.incomplete_details).reason || status);

@@ -27,6 +27,7 @@ export function readOpenaiUsage(usage: unknown, reply: ReplyTracker): void {
   // Groq's total leaves out its queue.
   const workedMs = durationMs(usage.total_time, 1000);
   if (workedMs !== null) reply.took(sum(workedMs, durationMs(usage.queue_time, 1000)));
+  reply.waited(durationMs(usage.queue_time, 1000), durationMs(usage.prompt_time, 1000));
   const inputDetails = fields(usage.prompt_tokens_details ?? usage.input_tokens_details);
   const outputDetails = fields(usage.completion_tokens_details ?? usage.output_tokens_details);
   const cached = inputDetails.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens;
@@ -37,6 +38,12 @@ export function readOpenaiUsage(usage: unknown, reply: ReplyTracker): void {
     cachedTokens: count(cached ?? usage.num_cached_tokens ?? usage.cache_read_input_tokens),
   };
   reply.usage({ ...counts, ...leftOut(counts, usage) });
+}
+
+/** vLLM gives these beside the usage. Its time to the first token runs from the end of its queue. */
+export function readVllmMetrics(metrics: unknown, reply: ReplyTracker): void {
+  if (isFields(metrics))
+    reply.waited(durationMs(metrics.queue_time_ms), durationMs(metrics.time_to_first_token_ms));
 }
 
 /** A total that is more than input and output gives away what one of them left out. */

@@ -158,6 +158,11 @@ export class ReplyTracker {
     if (providerMs !== null) this.#signals.served(roundTenth(providerMs), null);
   }
 
+  /** The server's own account of the wait in its queue, and of reading the prompt. */
+  waited(serverQueueMs: number | null, prefillMs: number | null): void {
+    if ((serverQueueMs ?? prefillMs) !== null) this.#signals.waited(serverQueueMs, prefillMs);
+  }
+
   tier(name: unknown): void {
     if (name === undefined || name === this.#tier) return;
     this.#tier = name;
