@@ -149,6 +149,7 @@ command(
   .option('--chains <count>', 'agent tasks for each model; 0 skips them', '30')
   .option('--steps <count>', 'calls in each task', '10')
   .option('--slo <limits>', 'p95 limits, on the total unless named as in firstToken=500ms,8s', '5s,8s')
+  .option('--demand <rate>', 'requests a second; says how many replicas they take')
   .option('--timeout <duration>', 'limit for a whole request', '150s')
   .option('--api <api>', 'openai or anthropic', 'openai')
   .option(

@@ -20,6 +20,7 @@ export interface SweepOptions {
   chains: string;
   steps: string;
   slo: string;
+  demand?: string;
   timeout: string;
   api: string;
   keyEnv?: string;
@@ -68,6 +69,7 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
     slos: [...new Map(slos.map((slo) => [JSON.stringify(slo), slo])).values()].sort(
       (a, b) => a.p95Ms - b.p95Ms,
     ),
+    demand: options.demand === undefined ? null : demandOf(options.demand),
     timeoutMs: durationFlag('--timeout', options.timeout),
     own: file && { ...file, tokens: meanTokens(file.prompts) },
   };
@@ -162,6 +164,12 @@ function rateOf(text: string): number {
   const rate = readNumber(text.replace(/\/s$/, '')) ?? 0;
   if (rate >= MIN_RATE && rate <= MAX.rate) return rate;
   throw badFlag('--rate', `requests a second from ${MIN_RATE} to ${MAX.rate}, such as 0.5,2,8`, text);
+}
+
+function demandOf(text: string): number {
+  const demand = readNumber(text.trim().replace(/\/s$/, '')) ?? 0;
+  if (demand > 0) return demand;
+  throw badFlag('--demand', 'requests a second above zero, such as 40', text);
 }
 
 function sloOf(text: string): Slo {

@@ -9,6 +9,7 @@ import type { Ending } from '../measure/observation.ts';
 import type { RequestMeter } from '../measure/request-meter.ts';
 import { anthropicMessages } from '../protocols/dialects/anthropic.ts';
 import { openaiChat } from '../protocols/dialects/openai-chat.ts';
+import { GaugeReader } from '../proxy/engine/gauge-reader.ts';
 import { Attempt } from '../proxy/upstream/attempt.ts';
 import { ConnectionPool } from '../proxy/upstream/connections.ts';
 import type { Prompt } from './prompts.ts';
@@ -44,6 +45,7 @@ interface CallerOptions extends Pick<MeterOptions, 'clock' | 'estimator'> {
 }
 
 export class Caller {
+  readonly gauges: GaugeReader;
   readonly #options: CallerOptions;
   readonly #pool: ConnectionPool;
   readonly #meter: Meter;
@@ -65,6 +67,7 @@ export class Caller {
     };
     this.#options = options;
     this.#pool = new ConnectionPool({ url: endpoint.url, proxy, clock, connectTimeoutMs });
+    this.gauges = new GaugeReader(this.#pool, clock, requestHeaders(endpoint));
     this.#meter = new Meter({
       ...options,
       settings: () => settings,
@@ -118,6 +121,7 @@ export class Caller {
   close(): void {
     this.#closed = true;
     for (const cancel of this.#cancels) cancel();
+    this.gauges.close();
     this.#pool.close();
     this.#meter.close();
   }

@@ -5,6 +5,7 @@ import type { RequestRecord } from '../core/record.ts';
 import type { SweepRequest } from './caller.ts';
 import { buildCell, type Cell } from './cell.ts';
 import { runClosedLoop, type SentRequest } from './closed-loop.ts';
+import type { EngineSampler } from './engine-sampler.ts';
 import { type Departure, poissonSchedule, runOpenLoop } from './open-loop.ts';
 import { MAX_CELL_REQUESTS, measuredAt, type Plan, sentAt, workAt } from './plan.ts';
 import type { Shape } from './prompts.ts';
@@ -25,6 +26,7 @@ interface CellSetup {
   clock: Clock;
   signal: AbortSignal;
   random: Random;
+  engine: EngineSampler;
   send(
     request: Pick<SweepRequest, 'app' | 'inFlight' | 'dueAt' | 'heldBack' | 'onEnded'>,
     measured: boolean,
@@ -56,6 +58,7 @@ export async function runCell(setup: CellSetup): Promise<Cell> {
       const reply = setup.send({ app, ...departure, onEnded }, measured === true);
     });
 
+  const stopSampling = setup.engine.start();
   const before = performance.eventLoopUtilization();
   const ended = await (atRate
     ? runOpenLoop({
@@ -73,6 +76,7 @@ export async function runCell(setup: CellSetup): Promise<Cell> {
         signal,
         send: (measured) => send({ measured, inFlight: level }),
       }));
+  const engine = stopSampling();
   const busyShare = performance.eventLoopUtilization(before).utilization;
   const sent: SentRequest<RequestRecord>[] = await Promise.all(
     ended.map(async (one) => ({ ...one, result: (await one.result?.reply)?.record ?? null })),
@@ -92,6 +96,7 @@ export async function runCell(setup: CellSetup): Promise<Cell> {
     cutPrompts: answers.filter((answer) => answer?.promptCut).length,
     sentLate,
     busyShare,
+    engine,
   });
 }
 

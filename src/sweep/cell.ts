@@ -1,7 +1,7 @@
 // The figures of one model and shape at one level, and of one model's chains.
 
 import { type Summary, summarize } from '../analysis/statistics.ts';
-import type { Outcome, RequestRecord } from '../core/record.ts';
+import type { EngineLoad, Outcome, RequestRecord } from '../core/record.ts';
 import { sampleOf, taskSampleOf } from '../core/samples.ts';
 import type { Task } from '../core/task.ts';
 import { type SentRequest, steadyRate } from './closed-loop.ts';
@@ -48,6 +48,8 @@ export interface Cell extends OutcomeCounts {
   /** Warm-up and cool-down, which are in no other count. */
   unmeasured: { requests: number; failed: number };
   generatorLimited: boolean;
+  /** The median of each of the server's own gauges, where it has them. */
+  engine: EngineLoad | null;
 }
 
 export interface ChainResult extends OutcomeCounts {
@@ -60,7 +62,7 @@ export interface ChainResult extends OutcomeCounts {
 }
 
 interface CellRun
-  extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack' | 'cutPrompts'> {
+  extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack' | 'cutPrompts' | 'engine'> {
   shape: { name: string; outputTokens: number };
   /** How many were to be measured. */
   requests: number;
@@ -134,6 +136,7 @@ export function buildCell(run: CellRun): Cell {
     maxInFlight: records.reduce((most, { inFlight }) => Math.max(most, inFlight ?? 0), 0),
     heldBack,
     cutPrompts: run.cutPrompts,
+    engine: run.engine,
     unmeasured: { requests: unmeasured.length, failed: unmeasured.filter((one) => !succeeded(one)).length },
     generatorLimited:
       (run.busyShare > MAX_BUSY_SHARE && !mostlyRefused) ||

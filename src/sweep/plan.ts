@@ -24,6 +24,8 @@ export interface Plan {
   steps: number;
   /** Tightest first. */
   slos: Slo[];
+  /** The requests a second to size a fleet for. */
+  demand: number | null;
   timeoutMs: number;
   /** The user's own prompts, with their mean size. */
   own: (PromptFile & { tokens: number }) | null;

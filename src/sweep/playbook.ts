@@ -16,6 +16,8 @@ export interface SloResult extends Slo {
   rate: number | null;
   /** The proxy's settings for this SLO, from a sweep of concurrency. */
   config: { maxConcurrent: number; maxQueueWaitMs: number | null } | null;
+  /** Only with a demand: how many such servers it takes. Null if no level met the SLO. */
+  replicas?: number | null;
 }
 
 export interface Play {
@@ -42,7 +44,11 @@ export function seriesOf(cells: readonly Cell[]): CellSeries[] {
   return [...series.values()];
 }
 
-export function buildPlaybook(cells: readonly Cell[], slos: readonly Slo[]): Play[] {
+export function buildPlaybook(
+  cells: readonly Cell[],
+  slos: readonly Slo[],
+  demand: number | null = null,
+): Play[] {
   return seriesOf(cells).map((levels) => ({
     model: levels[0].model,
     shape: levels[0].shape,
@@ -53,11 +59,29 @@ export function buildPlaybook(cells: readonly Cell[], slos: readonly Slo[]): Pla
       const config = cap?.concurrency
         ? { maxConcurrent: cap.concurrency, maxQueueWaitMs: queueWaitMs([cap], [slo]) }
         : null;
-      return { ...slo, concurrency: highest?.concurrency ?? null, rate: highest?.rate ?? null, config };
+      const result = {
+        ...slo,
+        concurrency: highest?.concurrency ?? null,
+        rate: highest?.rate ?? null,
+        config,
+      };
+      if (demand === null) return result;
+      const capacity = capacityOf(levels, slo);
+      // In binary, 2.1 / 0.7 is a little over 3.
+      return {
+        ...result,
+        replicas: capacity ? Math.ceil(Number((demand / capacity).toPrecision(12))) : null,
+      };
     }),
     saturatesAt: saturationOf(levels)?.concurrency ?? null,
     fallsBehindAt: levels.find(fallsBehind)?.rate ?? null,
   }));
+}
+
+/** The requests a second that one server was shown to take within an SLO. At a rate, it kept up with that rate. */
+export function capacityOf(levels: readonly Cell[], slo: Slo): number | null {
+  const cell = worthwhile(levels, levelsThatMeet(levels, [slo]));
+  return cell?.rate ?? cell?.requestsPerSecond ?? null;
 }
 
 export const failsTooOften = (cell: Cell): boolean => failedCount(cell) > cell.requests * MAX_FAILURE_SHARE;

@@ -9,11 +9,19 @@ import {
   type TableColumn,
 } from '../analysis/documents/document.ts';
 import { formatPercentile } from '../analysis/statistics.ts';
-import { formatCount } from '../core/format.ts';
+import { counted, formatCount, formatShare } from '../core/format.ts';
 import { PERCENTILES, type Quantile } from '../core/settings.ts';
 import { type Cell, type ChainResult, failedCount, levelOf } from './cell.ts';
 import { notesOf } from './notes.ts';
-import { type CellSeries, failsTooOften, fallsBehind, levelsThatMeet, type Play } from './playbook.ts';
+import {
+  type CellSeries,
+  capacityOf,
+  failsTooOften,
+  fallsBehind,
+  levelsThatMeet,
+  type Play,
+  type SloResult,
+} from './playbook.ts';
 import type { Recommendation } from './recommendation.ts';
 import { CELL_MEASURES, type CellMeasure, type Slo, sloName } from './slo.ts';
 import type { SweepResult } from './sweeper.ts';
@@ -54,6 +62,7 @@ export function detailSections(result: SweepResult): Section[] {
       const whole = cells.filter((cell) => !cell.partial);
       return [
         { title, table: loadTable(cells) },
+        ...(cells.some(({ engine }) => engine) ? [engineSection(title, cells)] : []),
         {
           title: `${title}: times`,
           table: timeTable(cells, play?.slos ?? []),
@@ -80,17 +89,26 @@ function loadTable(cells: CellSeries): Table {
   const columns = right('ok', 'req/s', 'goodput', 'tok/s', ...open, 'prompt tokens', 'reply tokens');
   return levelTable(cells, [...columns, left('failed')], (cell) => {
     const { estimated, meanInput, meanOutput } = cell.tokens;
-    const counted = (figure: string): string => (estimated && figure !== '-' ? `~${figure}` : figure);
+    const ifEstimated = (figure: string): string => (estimated && figure !== '-' ? `~${figure}` : figure);
     return [
       `${cell.outcomes.ok ?? 0}/${cell.requests}`,
       marked(formatRate(cell.requestsPerSecond), cell),
       marked(formatRate(cell.goodput), cell),
-      marked(counted(formatRate(cell.outputTokensPerSecond)), cell),
+      marked(ifEstimated(formatRate(cell.outputTokensPerSecond)), cell),
       ...open.map(() => String(cell.maxInFlight)),
-      ...[meanInput, meanOutput].map((mean) => counted(formatCount(mean))),
+      ...[meanInput, meanOutput].map((mean) => ifEstimated(formatCount(mean))),
       failureList(cell) || '-',
     ];
   });
+}
+
+function engineSection(title: string, cells: CellSeries): Section {
+  const table = levelTable(cells, right('batch size', "server's queue", 'KV cache'), ({ engine }) => [
+    formatRate(engine?.running ?? null),
+    formatRate(engine?.waiting ?? null),
+    formatShare(engine?.kvCache ?? null),
+  ]);
+  return { title: `${title}: the server's gauges (medians)`, table };
 }
 
 /** The p95 of every measure that an SLO limits is shown. */
@@ -127,13 +145,20 @@ export function playBullets({ slos, saturatesAt, fallsBehindAt }: Play, levels: 
       ? `; at ${levelName(next)}, ${troubleAt(next, [slo])}`
       : ', the highest level measured';
     const caveat = met.some(fallsBehind) ? ' Where replies fall behind, a longer run would miss it.' : '';
-    return `A ${sloName(slo)} ${holds}${limit}.${caveat}`;
+    return `A ${sloName(slo)} ${holds}${limit}.${caveat}${fleetSentence(slo, levels)}`;
   });
   return [
     ...(saturatesAt === null ? [] : [`Throughput stops growing at ${saturatesAt} at once.`]),
     ...(fallsBehindAt === null ? [] : [`Replies fall behind the requests at ${fallsBehindAt} a second.`]),
     ...texts,
   ].map((text) => ({ text }));
+}
+
+function fleetSentence(slo: SloResult, levels: readonly Cell[]): string {
+  if (slo.replicas === undefined) return '';
+  if (slo.replicas === null) return ' No level shows how many replicas the demand takes.';
+  const each = `${formatRate(capacityOf(levels, slo))} requests a second each`;
+  return ` The demand takes ${counted(slo.replicas, 'replica')}, at ${each}, with none to spare.`;
 }
 
 function chainSection(chains: readonly ChainResult[]): Section {

@@ -10,6 +10,7 @@ import { COOLING_MS } from '../proxy/upstream/closing-habit.ts';
 import type { Caller, SweepRequest } from './caller.ts';
 import { buildChainResult, type Cell, type ChainResult, failureClassOf } from './cell.ts';
 import { runCell } from './cell-runner.ts';
+import { EngineSampler } from './engine-sampler.ts';
 import { OPENING, type Plan } from './plan.ts';
 import { buildPlaybook, type Play } from './playbook.ts';
 import { probe } from './probe.ts';
@@ -40,7 +41,7 @@ interface SweepListener {
 
 interface SweepSetup {
   plan: Plan;
-  caller: Pick<Caller, 'send'>;
+  caller: Pick<Caller, 'send' | 'gauges'>;
   clock: Clock;
   signal: AbortSignal;
   listener: SweepListener;
@@ -51,16 +52,19 @@ export class Sweeper {
   /** Differs in each run, so that a cache filled by the last one is of no help. */
   readonly #random = seededRandom(randomInt(2 ** 32));
   readonly #failuresSeen = new Set<string>();
+  readonly #engine: EngineSampler;
   #promptsTaken = 0;
 
   constructor(setup: SweepSetup) {
     this.#setup = setup;
+    this.#engine = new EngineSampler(setup.caller.gauges, setup.clock);
   }
 
   async run(first: Omit<Target, 'model'>): Promise<SweepResult> {
     const { plan, signal } = this.#setup;
     const targets: Target[] = [];
     for (const model of plan.models) targets.push(await this.#probe({ ...first, model }));
+    await this.#engine.find(signal);
 
     const cells: Cell[] = [];
     const chains: ChainResult[] = [];
@@ -80,7 +84,7 @@ export class Sweeper {
     return {
       interrupted: signal.aborted,
       ...measured,
-      playbook: buildPlaybook(measured.cells, plan.slos),
+      playbook: buildPlaybook(measured.cells, plan.slos, plan.demand),
       recommendation: recommend(measured.cells, measured.chains, plan.slos),
     };
   }
@@ -114,6 +118,7 @@ export class Sweeper {
       clock,
       signal,
       random: this.#random,
+      engine: this.#engine,
       send: async (request, measured) => {
         const prompt = this.#nextPrompt(shape);
         const reply = await this.#send(

@@ -27,6 +27,7 @@ async function sweep(url, flags = '', whileRunning = async (_child) => {}) {
 async function serve(handle = (response, _number, _body) => answer(response)) {
   const seen = [];
   const { url } = await startUpstream(({ request, response, body: bytes }) => {
+    if (request.url.endsWith('/metrics')) return void response.writeHead(404).end();
     const body = JSON.parse(bytes);
     handle(response, seen.push({ body, headers: request.headers, url: request.url }), body);
   });

@@ -85,6 +85,11 @@ export class ConnectionPool {
     });
   }
 
+  /** A pool that reaches the same server in the same way, and shares no connection with this one. */
+  sibling(): ConnectionPool {
+    return new ConnectionPool(this.#options);
+  }
+
   /** Sends one request, once. The caller then releases or destroys the connection. */
   send(request: OutboundRequest, handler: ReplyHandler): Connection {
     const { url, proxy } = this.#options;
