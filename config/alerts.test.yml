@@ -372,3 +372,50 @@ tests:
               summary: Job pods has had no proxy to scrape for 2m; it had 2 in the last 1h
               dashboard: /d/tailspan
               runbook: docs/alerts.md#tailspanproxiesgone
+
+  - name: a deploy breaks the cache after an hour, and the app is rolled back
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",outcome="ok"}', values: '0+10x130' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",type="input",source="reported"}', values: '0+100000x130' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",type="cached",source="reported"}', values: '0+93000x60 5580000x40 5673000+93000x28' }
+    alert_rule_test:
+      - { alertname: TailspanCachedShareDropped, eval_time: 70m }
+      - alertname: TailspanCachedShareDropped
+        eval_time: 85m
+        exp_alerts: &cache-broke
+          - exp_labels: { severity: warning, job: llm, upstream: u, gen_ai_request_model: m, app: agent }
+            exp_annotations:
+              summary: 0% of the input of model m for app agent came from the cache in the last 15m, under half of its share in the 6h before
+              dashboard: /d/tailspan?var-upstream=u&var-model=m
+              runbook: docs/alerts.md#tailspancachedsharedropped
+      - { alertname: TailspanCachedShareDropped, eval_time: 115m }
+
+  - name: after a restart, a provider that gives no count for a miss leaves no cached series
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",outcome="ok"}', values: '0+10x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",type="input",source="reported"}', values: '0+100000x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="agent",type="cached",source="reported"}', values: '0+93000x60 stale' }
+    alert_rule_test:
+      - { alertname: TailspanCachedShareDropped, eval_time: 85m, exp_alerts: *cache-broke }
+
+  - name: few calls, usage that stops, short prompts and a cache that never helped
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="quiet",outcome="ok"}', values: '0+2x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="quiet",type="input",source="reported"}', values: '0+100000x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="quiet",type="cached",source="reported"}', values: '0+93000x60 5580000x40' }
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="no-usage",outcome="ok"}', values: '0+10x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="no-usage",type="input",source="reported"}', values: '0+100000x60 6000000x40' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="no-usage",type="input",source="estimated"}', values: '_x60 0+100000x40' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="no-usage",type="cached",source="reported"}', values: '0+93000x60 5580000x40' }
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="short",outcome="ok"}', values: '0+10x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="short",type="input",source="reported"}', values: '0+100000x60 6002000+2000x39' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="short",type="cached",source="reported"}', values: '0+93000x60 5580000x40' }
+      - { series: 'tailspan_requests_total{job="llm",upstream="u",gen_ai_request_model="m",app="uncached",outcome="ok"}', values: '0+10x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="uncached",type="input",source="reported"}', values: '0+100000x100' }
+      - { series: 'tailspan_tokens_total{job="llm",upstream="u",gen_ai_request_model="m",app="uncached",type="cached",source="reported"}', values: '0+10000x60 600000x40' }
+    alert_rule_test:
+      - { alertname: TailspanCachedShareDropped, eval_time: 80m }
+      - { alertname: TailspanCachedShareDropped, eval_time: 95m }

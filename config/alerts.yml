@@ -139,6 +139,26 @@ groups:
           summary: '{{ $value | printf "%.0f" }} request(s) in budget {{ $labels.budget }} got no second attempt in the last 10m, because its hedge limit was used up'
           dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-budget={{ $labels.budget | urlquery }}"
           runbook: docs/alerts.md#tailspanhedgelimitexhausted
+      - alert: TailspanCachedShareDropped
+        expr: |-
+          # Some providers give no count for a miss, so a new process may have no series of cached tokens.
+          (sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="cached", source="reported"}[15m]))
+            or 0 * sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="input", source="reported"}[15m])))
+          / sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="input", source="reported"}[15m]))
+          < 0.5 * (sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="cached", source="reported"}[6h] offset 15m))
+            / sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="input", source="reported"}[6h] offset 15m)) >= 0.4)
+          # Enough calls at both times, with prompts long enough to be cached.
+          and sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_requests_total{outcome="ok"}[15m])) >= 50
+          and sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_requests_total{outcome="ok"}[6h] offset 15m)) >= 50
+          and sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_tokens_total{type="input", source="reported"}[15m]))
+            >= 1024 * sum by (job, upstream, gen_ai_request_model, app) (increase(tailspan_requests_total{outcome="ok"}[15m]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the input of model {{ $labels.gen_ai_request_model }}{{ if $labels.app }} for app {{ $labels.app }}{{ end }} came from the cache in the last 15m, under half of its share in the 6h before"
+          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}&var-model={{ $labels.gen_ai_request_model | urlquery }}"
+          runbook: docs/alerts.md#tailspancachedsharedropped
       - alert: TailspanTelemetryDropped
         expr: sum by (job, sink) (increase(tailspan_dropped_total[5m])) > 0
         for: 6m

@@ -104,6 +104,8 @@ export function tailPanels(): Panel[] {
 }
 
 export function tokenPanels(): Panel[] {
+  const reported = (type: string): string =>
+    rateBy(MODEL, filtered(METRICS.tokens, '', `type="${type}"`, 'source="reported"'));
   return [
     graph({
       title: 'Token gaps',
@@ -148,6 +150,23 @@ export function tokenPanels(): Panel[] {
       queries: [{ expr: rateBy('type, source', filtered(METRICS.tokens)), legend: '{{type}} ({{source}})' }],
       unit: 'suffix: tokens/s',
       whenEmpty: NO_TRAFFIC,
+    }),
+    graph({
+      title: 'Cached share by model',
+      description:
+        "The share of input tokens read from the provider's cache. When it falls, first tokens slow down.",
+      queries: [{ expr: `${reported('cached')} / (${reported('input')} > 0)`, legend: `{{${MODEL}}}` }],
+      unit: 'percentunit',
+      whenEmpty: 'No reply has counted its cached tokens',
+      width: 12,
+    }),
+    graph({
+      title: 'Prompt changes a minute',
+      description: 'Calls that continue another but changed its prompt, by the first part that differs.',
+      queries: [{ expr: `60 * ${rateBy('part', filtered(METRICS.promptChanges))}`, legend: '{{part}}' }],
+      unit: 'short',
+      whenEmpty: 'No prompt has changed',
+      width: 12,
     }),
   ];
 }

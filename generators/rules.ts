@@ -1,5 +1,6 @@
 // The alert rules. docs/alerts.md has a runbook section for each.
 import { LAST_PUSH, METRICS, PROCESS_METRICS } from '../src/core/metrics.ts';
+import { MIN_CACHED_TOKENS } from '../src/core/prompt-cache.ts';
 import type { Outcome } from '../src/core/record.ts';
 import { OVERVIEW_UID, STALLS_UID } from './frame.ts';
 import {
@@ -122,6 +123,37 @@ function failing(
   };
 }
 
+/** Estimated counts say nothing of the cache, so traffic without usage is never judged. */
+function cachedShareDropped(): AlertRule {
+  const names = `job, upstream, ${MODEL}, app`;
+  const [now, before] = ['[15m]', '[6h] offset 15m'];
+  const gain = (selector: string, range: string): string =>
+    `sum by (${names}) (increase(${selector}${range}))`;
+  const tokens = (type: string, range: string): string =>
+    gain(series(METRICS.tokens.name, `type="${type}"`, 'source="reported"'), range);
+  const calls = (range: string): string => gain(series(METRICS.requests.name, 'outcome="ok"'), range);
+  return {
+    name: 'TailspanCachedShareDropped',
+    severity: 'warning',
+    expr: [
+      '# Some providers give no count for a miss, so a new process may have no series of cached tokens.',
+      `(${tokens('cached', now)}`,
+      `  or 0 * ${tokens('input', now)})`,
+      `/ ${tokens('input', now)}`,
+      `< 0.5 * (${tokens('cached', before)}`,
+      `  / ${tokens('input', before)} >= 0.4)`,
+      '# Enough calls at both times, with prompts long enough to be cached.',
+      `and ${calls(now)} >= 50`,
+      `and ${calls(before)} >= 50`,
+      `and ${tokens('input', now)}`,
+      `  >= ${MIN_CACHED_TOKENS} * ${calls(now)}`,
+    ],
+    for: '10m',
+    summary: `${SHARE} of the input of model {{ $labels.${MODEL} }}${ifLabel('app', ' for app {{ $labels.app }}')} came from the cache in the last 15m, under half of its share in the 6h before`,
+    dashboard: `${UPSTREAM_DASHBOARD}&var-model={{ $labels.${MODEL} | urlquery }}`,
+  };
+}
+
 /** When each pushing proxy was last heard from, for those that fell silent without an orderly exit. */
 const SILENT = `(0 < last_over_time(${LAST_PUSH.name}[1h]) < time() - 180)`;
 
@@ -179,6 +211,7 @@ const ALERTS: AlertRule[] = [
     summary: `${COUNT} request(s) in budget {{ $labels.budget }} got no second attempt in the last 10m, because its hedge limit was used up`,
     dashboard: `/d/${OVERVIEW_UID}?var-budget={{ $labels.budget | urlquery }}`,
   },
+  cachedShareDropped(),
   {
     name: 'TailspanTelemetryDropped',
     severity: 'warning',

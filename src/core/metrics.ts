@@ -101,6 +101,11 @@ export const METRICS = {
     'Tokens by type: input, output, and their parts cached and reasoning.',
     [...CALL_LABELS, 'type', 'source'],
   ),
+  promptChanges: counter(
+    'tailspan_prompt_changes_total',
+    'Calls that continue another but changed its prompt, by the first part that differs.',
+    [...CALL_LABELS, 'part'],
+  ),
   stalls: counter('tailspan_stalls_total', 'Stalls, counted when they are flagged.', ['budget', 'kind']),
   /** Names the model, and so cannot be born at 0. An alert reads it together with `stalls`. */
   modelStalls: counter('tailspan_model_stalls_total', 'Stalls, with the labels of their request.', [

@@ -159,6 +159,8 @@ export class MetricsSink implements Sink {
       for (const attempt of attemptsOf(upstream, record)) this.#store.count(METRICS.attempts, attempt);
     }
     if (record.timed !== false) this.#observeTimes(record, labels, request, hadToken);
+    if (record.promptChange)
+      this.#store.count(METRICS.promptChanges, { ...labels, part: record.promptChange });
     for (const [type, field] of TOKEN_FIELDS) {
       const count = record[field];
       if (count === null) continue;
