@@ -28,6 +28,7 @@ export async function demo(
     ...process.env,
     TAILSPAN_CONFIG: '',
     TAILSPAN_UPSTREAM: '',
+    TAILSPAN_DATABASE: '',
     TAILSPAN_LOG_DIR: join(process.env.TAILSPAN_LOG_DIR || DEFAULT_LOG.dir, TRIAL_FOLDERS.demo),
   });
   const stopped = stopSignal();

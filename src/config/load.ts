@@ -5,7 +5,16 @@ import { overlap } from './conflicts.ts';
 import { budgetsOf, notifyTargetsOf, upstreamsOf, withoutUndefined } from './entries.ts';
 import { valuesOf } from './fields.ts';
 import type { ConfigFile } from './schema.ts';
-import { ADDRESS, FILE_PATH, mismatch, REPLICA_URL, SWITCH, type ValueKind, WEBHOOK_URL } from './values.ts';
+import {
+  ADDRESS,
+  DATABASE_URL,
+  FILE_PATH,
+  mismatch,
+  REPLICA_URL,
+  SWITCH,
+  type ValueKind,
+  WEBHOOK_URL,
+} from './values.ts';
 import { variable } from './variables.ts';
 
 export interface Flags {
@@ -15,9 +24,10 @@ export interface Flags {
   admin?: string;
   logDir?: string;
   notify?: string;
+  database?: string;
 }
 
-export type BudgetSettings = Pick<Settings, 'budgets' | 'tasks' | 'log'>;
+export type BudgetSettings = Pick<Settings, 'budgets' | 'tasks' | 'log' | 'database'>;
 
 /** A flag beats its variable, which beats the file. Having no upstream is not an error here. */
 export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv = process.env): Settings {
@@ -25,10 +35,12 @@ export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv = process.env)
   const listen = option(ADDRESS, 'listen', flags.listen, env);
   const admin = option(ADDRESS, 'admin', flags.admin, env);
   const logDir = option(FILE_PATH, 'log-dir', flags.logDir, env);
+  const database = option(DATABASE_URL, 'database', flags.database, env);
   const native = option(SWITCH, 'metrics-native', undefined, env);
   const config = readConfig(flags, env, ([section, key, inner], { upstreams }) => {
     if (section === 'upstreams')
       return upstream !== undefined && inner === 'url' && !upstreams?.[Number(key)]?.prefix;
+    if (section === 'database') return database !== undefined;
     if (section === 'metrics') return key === 'native' && native !== undefined;
     if (section === 'log') return key === 'dir' && logDir !== undefined;
     return (section === 'listen' && listen !== undefined) || (section === 'admin' && admin !== undefined);
@@ -45,7 +57,7 @@ export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv = process.env)
     notify: notifyTargetsOf(config, option(WEBHOOK_URL, 'notify', flags.notify, env)),
     upstreams: upstreamsOf(config, upstream),
     limits: { ...DEFAULT_SETTINGS.limits, ...withoutUndefined(config.limits ?? {}) },
-    ...budgetSettingsOf(config, logDir),
+    ...budgetSettingsOf(config, logDir, database),
   };
   if (overlap(settings.listen, settings.admin)) {
     throw new UserError('the proxy and the admin server have the same port, so change --listen or --admin.');
@@ -55,14 +67,17 @@ export function loadSettings(flags: Flags, env: NodeJS.ProcessEnv = process.env)
 
 /** The part that reading logs needs. A CI job that lacks the variables of the other sections can load it. */
 export function loadBudgetSettings(
-  flags: Pick<Flags, 'config'>,
+  flags: Pick<Flags, 'config' | 'database'> & { needsDatabase?: boolean },
   env: NodeJS.ProcessEnv = process.env,
 ): BudgetSettings {
+  const database = flags.needsDatabase ? option(DATABASE_URL, 'database', flags.database, env) : undefined;
   const logDir = option(FILE_PATH, 'log-dir', undefined, env);
-  const config = readConfig(flags, env, ([section, key]) =>
-    section === 'log' ? key !== 'dir' || logDir !== undefined : section !== 'budgets' && section !== 'tasks',
-  );
-  return budgetSettingsOf(config, logDir);
+  const config = readConfig(flags, env, ([section, key]) => {
+    if (section === 'database') return !flags.needsDatabase || database !== undefined;
+    if (section === 'log') return key !== 'dir' || logDir !== undefined;
+    return section !== 'budgets' && section !== 'tasks';
+  });
+  return budgetSettingsOf(config, logDir, database);
 }
 
 function readConfig(flags: Flags, env: NodeJS.ProcessEnv, isUnused: IsUnused): ConfigFile {
@@ -70,7 +85,11 @@ function readConfig(flags: Flags, env: NodeJS.ProcessEnv, isUnused: IsUnused): C
   return file === undefined ? {} : readConfigFile(file, env, isUnused);
 }
 
-function budgetSettingsOf(config: ConfigFile, logDir: string | undefined): BudgetSettings {
+function budgetSettingsOf(
+  config: ConfigFile,
+  logDir: string | undefined,
+  url = config.database,
+): BudgetSettings {
   const section = (typeof config.log === 'object' && config.log) || {};
   const log = {
     dir: logDir ?? section.dir ?? DEFAULT_LOG.dir,
@@ -83,6 +102,7 @@ function budgetSettingsOf(config: ConfigFile, logDir: string | undefined): Budge
   };
   return {
     log: config.log === false && logDir === undefined ? null : log,
+    database: url ? { url, maxAgeMs: section.maxAge === false ? Infinity : section.maxAge } : null,
     budgets: budgetsOf(config),
     tasks: {
       ...DEFAULT_SETTINGS.tasks,

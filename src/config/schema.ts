@@ -63,6 +63,7 @@ export function configSchema(env: NodeJS.ProcessEnv) {
       .nullish()
       .describe('Who is told of stalls.'),
     log: logSchema(env).nullish().describe('The request log, or false to keep none.'),
+    database: field(env, kinds.DATABASE_URL, 'A PostgreSQL URL. Instances that share it act as one proxy.'),
     upstreams: list(upstreamSchema(env))
       .nullish()
       .describe('Where requests go. The longest matching prefix wins.'),

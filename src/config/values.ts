@@ -194,6 +194,18 @@ export const WEBHOOK_URL: ValueKind<string> = {
   expected: 'a URL that starts with http:// or https:// and has no spaces or #',
 };
 
+/** An `@` after the host shows a password that was not encoded, parts of which would pass for the host and the name. */
+const POSTGRES_URL = /^postgres(?:ql)?:\/\/[^\s#/?]*(?:[/?][^\s#@]*)?$/;
+
+export const DATABASE_URL: ValueKind<string> = {
+  expected:
+    'a URL such as postgres://user:password@host:5432/name, with any / ? # or @ in a value percent-encoded',
+  // A URL for a Unix socket has a user and no host.
+  read: (text) => (POSTGRES_URL.test(text) && URL.canParse(text.replace('@/', '@host/')) ? text : null),
+  forms: [{ type: 'string', pattern: '^postgres(ql)?://' }],
+  secret: true,
+};
+
 export const PUBLIC_URL: ValueKind<string> = {
   ...UPSTREAM_URL,
   expected: 'a URL with no password, query or #, such as https://tailspan.example.com',

@@ -138,6 +138,13 @@ export interface LogSettings {
   requestHeaders?: readonly string[];
 }
 
+export interface DatabaseSettings {
+  /** A secret. */
+  url: string;
+  /** `log.maxAge`, if somebody wrote it. Infinite for `false`. */
+  maxAgeMs?: number;
+}
+
 export interface Settings {
   listen: Address;
   admin: Address;
@@ -148,6 +155,7 @@ export interface Settings {
   /** The paths of the proxy port's certificate and key. */
   tls: { cert: string; key: string } | null;
   log: LogSettings | null;
+  database: DatabaseSettings | null;
   /** `omit` holds globs of metric names. */
   metrics: { native: boolean; omit: readonly string[] };
   notify: readonly NotifyTarget[];
@@ -182,6 +190,7 @@ export const DEFAULT_SETTINGS: Settings = {
   publicUrl: null,
   tls: null,
   log: { dir: DEFAULT_LOG.dir },
+  database: null,
   metrics: { native: false, omit: [] },
   notify: [],
   upstreams: [],

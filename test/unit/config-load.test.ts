@@ -48,6 +48,7 @@ describe('the file', () => {
       tls: null,
       metrics: { native: false, omit: [] },
       notify: [],
+      database: null,
       drainMs: 0,
       log: { dir: 'logs', maxBytes: 20_000 },
       upstreams: [
@@ -218,6 +219,7 @@ describe('budget settings', () => {
     );
     expect(loadBudgetSettings({ config }, { SLO: '2s', TAILSPAN_LOG_DIR: 'logs' })).toEqual({
       log: { dir: 'logs' },
+      database: null,
       tasks: DEFAULT_SETTINGS.tasks,
       budgets: [
         {

@@ -14,6 +14,7 @@ const LAYERS = [
   'measure',
   'proxy',
   'log',
+  'database',
   'telemetry',
   'analysis',
   'live',
