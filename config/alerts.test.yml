@@ -230,7 +230,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: llm, upstream: gpu }
             exp_annotations:
-              summary: 10% of calls to upstream gpu were turned away by the queue in the last 10m
+              summary: 10% of calls to upstream gpu were turned away by tailspan's queue in the last 10m
               dashboard: /d/tailspan?var-upstream=gpu
               runbook: docs/alerts.md#tailspanrequestsrejected
 
@@ -282,7 +282,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: llm, upstream: gpu }
             exp_annotations:
-              summary: 7 request(s) are waiting for upstream gpu, whose queue has not been seen empty for 10m
+              summary: 7 request(s) are waiting for upstream gpu in tailspan's queue, which has not been seen empty for 10m
               dashboard: /d/tailspan?var-upstream=gpu
               runbook: docs/alerts.md#tailspanqueuesaturated
 

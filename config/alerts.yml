@@ -109,7 +109,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were turned away by the queue in the last 10m"
+          summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were turned away by tailspan's queue in the last 10m"
           dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
           runbook: docs/alerts.md#tailspanrequestsrejected
       - alert: TailspanQueueSaturated
@@ -118,7 +118,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $value | printf "%.0f" }} request(s) are waiting for upstream {{ $labels.upstream }}, whose queue has not been seen empty for 10m'
+          summary: "{{ $value | printf \"%.0f\" }} request(s) are waiting for upstream {{ $labels.upstream }} in tailspan's queue, which has not been seen empty for 10m"
           dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
           runbook: docs/alerts.md#tailspanqueuesaturated
       - alert: TailspanReplicaResting

@@ -60,7 +60,7 @@ export function trafficPanels(): Panel[] {
     }),
     stallsByKind(),
     graph({
-      title: 'Open streams and queue',
+      title: "Open streams and tailspan's queue",
       description:
         'Open requests, and those of them that wait for a slot under maxConcurrent: the most in each step.',
       queries: [
@@ -71,7 +71,7 @@ export function trafficPanels(): Panel[] {
       whenEmpty: NOT_SCRAPED,
     }),
     graph({
-      title: 'Queue wait',
+      title: "Wait in tailspan's queue",
       description:
         'Time spent waiting for a slot under maxConcurrent, which is part of first token. Under 1 ms is no wait.',
       queries: [...percentiles(METRICS.queue), objectiveLines('queue', METRICS.queue)],

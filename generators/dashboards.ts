@@ -21,7 +21,7 @@ export function overviewDashboard(): Dashboard {
       'The tail': tailPanels(),
       Tokens: tokenPanels(),
       'Agent tasks and stages': taskPanels(),
-      'The provider, the queue or the client?': trafficPanels(),
+      "The provider, tailspan's queue or the client?": trafficPanels(),
       'Hedging and replicas': hedgingPanels(),
       'The proxy itself': proxyPanels(),
     },

@@ -182,14 +182,14 @@ const ALERTS: AlertRule[] = [
   {
     name: 'TailspanRequestsRejected',
     severity: 'critical',
-    ...failing([endedAs('rejected')], 0.01, 3, 'were turned away by the queue'),
+    ...failing([endedAs('rejected')], 0.01, 3, "were turned away by tailspan's queue"),
   },
   {
     name: 'TailspanQueueSaturated',
     severity: 'warning',
     expr: [`sum by (job, upstream) (${METRICS.queueDepth.name}) > 0`],
     for: '10m',
-    summary: `${COUNT} request(s) are waiting for upstream {{ $labels.upstream }}, whose queue has not been seen empty for 10m`,
+    summary: `${COUNT} request(s) are waiting for upstream {{ $labels.upstream }} in tailspan's queue, which has not been seen empty for 10m`,
     dashboard: UPSTREAM_DASHBOARD,
   },
   {

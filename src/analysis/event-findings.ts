@@ -15,6 +15,7 @@ import { type Health, PAUSED, TROUBLED, TroubleCount } from './health.ts';
 import { type Incident, isInside } from './incidents.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow } from './row.ts';
+import { serverSentence } from './server-findings.ts';
 
 /** Traffic surged if it came this many times as fast as just before. */
 const SURGE_RATIO = 2;
@@ -60,6 +61,7 @@ export function tellIncident(ledger: Ledger, { states, times }: Health, incident
       elsewhere.requests > 0 && `${formatShare(elsewhere.share)} elsewhere meanwhile`,
     ])}.`,
     models.size > 1 && model !== null && ofModel === troubled.length && `All were calls to ${model}.`,
+    serverSentence(troubled),
     `The longest took ${formatDuration(longestMs)}.`,
     retried > 0 && `${formatCount(retried)} of them ${retried === 1 ? 'was a retry' : 'were retries'}.`,
     surged && `Requests came ${surge.toFixed(1)} times as fast as just before.`,

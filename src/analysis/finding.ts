@@ -2,6 +2,8 @@ export interface Finding {
   kind:
     | 'incident'
     | 'proxyPause'
+    | 'serverQueue'
+    | 'prefill'
     | 'inversion'
     | 'concentration'
     | 'phase'

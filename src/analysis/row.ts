@@ -1,6 +1,7 @@
 // A request or a stage as a row of numbers, a fraction of its size as an object.
 
 import type { Budget } from '../core/settings.ts';
+import { LONG_SERVER_WAIT_MS, type ServerWait, serverWaitOf } from '../explain/server.ts';
 import type { LoggedRequest, LoggedStall } from '../log/logged-line.ts';
 import { type HedgeResult, hedgeOf } from './hedges.ts';
 
@@ -37,17 +38,21 @@ export interface RowNames extends Pick<LoggedRequest, NameField> {
 export type RowSource = Pick<LoggedRequest, NameField | 'budget' | 'task' | 'totalMs' | 'stalls'> &
   Partial<LoggedRequest>;
 
-export const ROW_WIDTH = 20;
+export const ROW_WIDTH = 21;
 
 const NEW_CONNECTION = 1;
 const ESTIMATED = 2;
 const RETRY = 4;
 const SECOND_WON = 8;
+const SERVER_QUEUE = 16;
+const PREFILL = 32;
+const SERVER_PART_INFERRED = 64;
 
 /** In a page, NaN stands for null. It never leaves the page. */
 export function pack(record: RowSource, page: Float64Array, start: number): void {
   const hedge = hedgeOf(record);
   page[start] =
+    serverFlags(serverWaitOf(record)) +
     (record.retry ? RETRY : 0) +
     (hedge?.secondWon ? SECOND_WON : 0) +
     (typeof record.connectMs === 'number' ? NEW_CONNECTION : 0) +
@@ -71,6 +76,12 @@ export function pack(record: RowSource, page: Float64Array, start: number): void
   page[start + 17] = record.reasoningTokens ?? Number.NaN;
   page[start + 18] = hedge?.loserInputTokens ?? Number.NaN;
   page[start + 19] = hedge?.loserOutputTokens ?? Number.NaN;
+  page[start + 20] = record.engine?.waiting ?? Number.NaN;
+}
+
+function serverFlags(wait: ServerWait | null): number {
+  if (wait === null || wait.part === null || wait.waitMs < LONG_SERVER_WAIT_MS) return 0;
+  return (wait.part === 'queue' ? SERVER_QUEUE : PREFILL) + (wait.partMs === null ? SERVER_PART_INFERRED : 0);
 }
 
 /** A view of a packed row. It fits what core/samples.ts asks of a record. */
@@ -165,6 +176,17 @@ export class LedgerRow {
   }
   get reasoningTokens(): number | null {
     return this.#cell(17);
+  }
+  /** What took most of a long wait at the server. */
+  get serverPart(): ServerWait['part'] {
+    if (this.#has(SERVER_QUEUE)) return 'queue';
+    return this.#has(PREFILL) ? 'prefill' : null;
+  }
+  get serverPartIsInferred(): boolean {
+    return this.#has(SERVER_PART_INFERRED);
+  }
+  get serverWaiting(): number | null {
+    return this.#cell(20);
   }
   get hedge(): HedgeResult | null {
     const loserInputTokens = this.#cell(18);

@@ -6,7 +6,7 @@ export const PHASES = ['queue', 'firstToken', 'generation', 'flush'] as const;
 export type WaitPhase = (typeof PHASES)[number];
 
 export const PHASE_NAMES: Record<WaitPhase, string> = {
-  queue: 'queue',
+  queue: "proxy's queue",
   firstToken: 'first token',
   generation: 'generation',
   flush: 'flush',

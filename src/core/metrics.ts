@@ -58,6 +58,12 @@ export const METRICS = {
     'Request received to the end of the exchange.',
     FINE_LATENCY,
   ),
+  replicaFirstToken: histogram(
+    'tailspan_replica_first_token_seconds',
+    'Attempt sent to first token, for each replica of an upstream that has several.',
+    LATENCY,
+    ['upstream', 'replica'],
+  ),
   timePerToken: histogram(
     'gen_ai_server_time_per_output_token_seconds',
     'Mean time for each token after the first, one sample a stream.',
@@ -75,7 +81,11 @@ export const METRICS = {
     "Last token to the reply's last byte handed to the client's socket.",
     LATENCY,
   ),
-  queue: histogram('tailspan_queue_wait_seconds', 'Time spent waiting for an upstream slot.', LATENCY),
+  queue: histogram(
+    'tailspan_queue_wait_seconds',
+    "Time spent in tailspan's own queue, waiting for an upstream slot.",
+    LATENCY,
+  ),
   task: histogram(
     'tailspan_task_duration_seconds',
     "An agent task's first request to the end of its last.",
@@ -143,7 +153,11 @@ export const METRICS = {
   stalledStreams: gauge('tailspan_stalled_streams', 'Open streams that are stalled right now.', ['kind']),
   openStreams: gauge('tailspan_open_streams', 'Open requests, queued ones included.', ['upstream']),
   oldestStream: gauge('tailspan_oldest_stream_seconds', 'Age of the oldest open LLM call.', ['upstream']),
-  queueDepth: gauge('tailspan_queue_depth', 'Requests waiting for an upstream slot.', ['upstream']),
+  queueDepth: gauge(
+    'tailspan_queue_depth',
+    "Requests in tailspan's own queue, waiting for an upstream slot.",
+    ['upstream'],
+  ),
   replicaResting: gauge('tailspan_replica_resting', '1 while a replica is rested for being sick, else 0.', [
     'upstream',
     'replica',

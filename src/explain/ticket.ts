@@ -2,6 +2,7 @@
 import { formatDuration } from '../core/format.ts';
 import type { Budget } from '../core/settings.ts';
 import type { Explained, ExplainedAttempt } from './explained.ts';
+import { engineText } from './server.ts';
 import { whyOf } from './why.ts';
 
 /** Plain text. It leaves out the names of the app and the task, which are the user's own business. */
@@ -27,6 +28,8 @@ export function ticketFacts(record: Explained): [label: string, value: string][]
     ['Result', joined(status != null && `status ${status}`, ending, record.finishReason)],
     ['Times', timesOf(record)],
     ["Provider's own time", providerMs == null ? null : formatDuration(providerMs)],
+    ["Server's own times", joined(timed('queue', record.serverQueueMs), timed('prefill', record.prefillMs))],
+    ["Server's peak load", engineText(record)],
     ['Service tier', record.serviceTier],
     ['Tokens', tokensOf(record)],
     ['Retry', retry ? `the app's SDK had tried ${retry === 1 ? 'once' : `${retry} times`} before` : null],
@@ -43,7 +46,7 @@ export function ticketFacts(record: Explained): [label: string, value: string][]
 
 function timesOf(record: Explained): string {
   return joined(
-    timed('queued', record.queueMs || null),
+    timed("in tailspan's queue", record.queueMs || null),
     timed('connecting', record.connectMs),
     timed(record.transport === 'websocket' ? 'first event at' : 'headers at', record.headersMs),
     timed('first token at', record.firstTokenMs),

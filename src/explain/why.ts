@@ -7,6 +7,7 @@ import { explainAttempts } from './attempts.ts';
 import { explainEnding, leftWhileSending } from './endings.ts';
 import { type Explained, type ExplainedStall, elapsedMs, isOpen, type Why } from './explained.ts';
 import { type Miss, missedObjectives } from './objectives.ts';
+import { explainServer } from './server.ts';
 import { type ExplainedWait, explainStall, firstTokenWait, silence, totalWait } from './stalls.ts';
 import { describeShares, isAllProvider, ownPauseMs, wholeWait } from './waits.ts';
 
@@ -14,7 +15,7 @@ import { describeShares, isAllProvider, ownPauseMs, wholeWait } from './waits.ts
 const LONG_WAIT_MS = 1000;
 
 const OBJECTIVE_NAMES: Record<Miss['measure'], string> = {
-  queue: 'the queue',
+  queue: "tailspan's own queue",
   firstToken: 'the first token',
   firstContent: 'the first content',
   maxGap: 'the longest gap',
@@ -32,13 +33,15 @@ export function whyOf(record: Explained, budget?: Budget | null): Why {
   const cause = (waitLeads || stalled ? wait?.cause : null) ?? ending?.cause ?? attempts?.cause ?? null;
   const sentences = [wait && `${wait.clause}.`, attempts?.text, ending?.text];
   if (wait === null && ending === null) sentences.push(plainAccount(record, cause));
+  if (cause === null || cause === 'provider') sentences.push(explainServer(record, wait?.waitMs));
   return { cause, text: sentences.filter(Boolean).join(' ') };
 }
 
 /** One stall, at the moment it is flagged. `soFar` is the request as the attempt that stalled has it. */
 export function whyStalled(stall: ExplainedStall, soFar: Explained): Why & { cause: Cause } {
-  const { cause, clause } = explainStall(stall, soFar);
-  return { cause: stall.cause ?? cause, text: `${clause}.` };
+  const { cause, clause, waitMs } = explainStall(stall, soFar);
+  const server = cause === 'provider' && stall.kind === 'first_token' ? explainServer(soFar, waitMs) : null;
+  return { cause: stall.cause ?? cause, text: server === null ? `${clause}.` : `${clause}. ${server}` };
 }
 
 /** The one that holds right now, or else the longest. `total` says least, so it comes last. */

@@ -16,7 +16,7 @@ export const FIGURE_NAMES: Record<Figure, string> = {
   firstToken: 'First token',
   firstContent: 'First content',
   maxGap: 'Longest gap',
-  queue: 'Queue',
+  queue: "tailspan's queue",
   task: 'Whole task',
   clientFirstToken: 'First token at the client',
   clientTotal: 'Total at the client',

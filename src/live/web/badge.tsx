@@ -18,7 +18,7 @@ const SHAPES: Record<Tone, string> = {
 
 const WAIT_NAMES = {
   provider: 'waiting',
-  queue: 'queued',
+  queue: 'in our queue',
   connect: 'connecting',
   client: 'waiting for the client',
 };

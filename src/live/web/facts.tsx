@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { formatCount, formatDuration } from '../../core/format.ts';
 import { isTimed } from '../../core/samples.ts';
+import { engineText } from '../../explain/server.ts';
 import type { Lookup } from '../views.ts';
 import { formatInstant, formatName, formatTokens } from './words.ts';
 
@@ -38,6 +39,9 @@ export function AllFacts({ request, client }: Lookup): JSX.Element {
     'Its request id': request.providerRequestId,
     'Response id': request.responseId,
     'Its own time': formatDuration(request.providerMs),
+    'Its own queue': formatDuration(request.serverQueueMs ?? null),
+    Prefill: formatDuration(request.prefillMs ?? null),
+    'Its peak load': engineText(request),
     'Service tier': request.serviceTier,
     ...Object.fromEntries(
       (request.attempts ?? []).map(({ providerRequestId }, index) => [

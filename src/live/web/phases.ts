@@ -58,7 +58,7 @@ export function phasesOf(record: AnyRecord): TrackSegment[] {
   const wasHeld = firstTokenMs !== null && (committedMs ?? 0) - firstTokenMs >= 1;
   return [
     ...upload(record),
-    ...phase('Queue', 'waiting', 0, queueMs),
+    ...phase("tailspan's queue", 'waiting', 0, queueMs),
     ...phase('First attempt', 'waiting', first?.startMs ?? null, winnerStartMs),
     ...phase('Connect', 'waiting', startMs, connectMs === null ? null : sentMs),
     ...phase(
@@ -79,7 +79,7 @@ export function phasesOf(record: AnyRecord): TrackSegment[] {
 function lastStepName(record: AnyRecord): string {
   if (record.outcome !== null) return 'Ended';
   return record.waitingOn === 'queue'
-    ? 'Queue, so far'
+    ? "tailspan's queue, so far"
     : record.waitingOn === 'connect'
       ? 'Connect, so far'
       : 'Now';

@@ -6,7 +6,7 @@ import { printable } from '../../core/text.ts';
 export type AnyRecord = RequestRecord | OpenRecord;
 
 export const MEASURE_NAMES: Record<Measure, string> = {
-  queue: 'Queue',
+  queue: "tailspan's queue",
   firstToken: 'First token',
   firstContent: 'First content',
   maxGap: 'Longest gap',

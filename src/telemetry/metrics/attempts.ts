@@ -33,6 +33,25 @@ export function attemptsOf(upstream: string, record: RequestRecord): Labels[] {
   }));
 }
 
+/**
+ * How long each replica kept its attempt waiting for a first token. One that sent none counts with all of its wait if it
+ * stalled or was overtaken, or else the slowest replica would look the fastest.
+ */
+export function replicaWaitsOf(record: RequestRecord): [replica: string, waitMs: number][] {
+  const { replica, queueMs, firstTokenMs, totalMs, stalls, attempts } = record;
+  if (!record.stream || (replica === null && attempts === undefined)) return [];
+  const startMs = queueMs ?? 0;
+  const only = { replica, startMs, firstTokenMs, totalMs, stalls, outcome: record.outcome };
+  return (attempts ?? [only]).flatMap((attempt, index): [string, number][] => {
+    const overtaken = attempt.outcome === 'cancelled' && attempts?.slice(index).some(({ won }) => won);
+    const stalled = attempt.stalls.some(({ kind }) => kind === 'first_token');
+    const untilMs = attempt.firstTokenMs ?? (overtaken || stalled ? attempt.totalMs : null);
+    if (attempt.replica === null || untilMs === null) return [];
+    // The client's upload is none of the replica's time.
+    return [[attempt.replica, Math.max(0, untilMs - Math.max(attempt.startMs, record.uploadMs ?? 0))]];
+  });
+}
+
 /** A request that ends in the queue makes no attempt. After a wait there, only the upstream's part proves one. */
 function leftTheQueue({ outcome, headersMs, queueMs }: RequestRecord): boolean {
   return headersMs !== null || outcome === 'unreachable' || (queueMs === 0 && outcome !== 'rejected');

@@ -21,7 +21,7 @@ import { type Budget, type Measure, type Objective, QUANTILES } from '../../core
 import { HEDGE_SKIP_REASONS, type HedgeSkipReason, type Sink, type WatchedRequest } from '../../core/sink.ts';
 import type { Task } from '../../core/task.ts';
 import { providerOf } from '../conventions.ts';
-import { attemptsOf, possibleAttempts } from './attempts.ts';
+import { attemptsOf, possibleAttempts, replicaWaitsOf } from './attempts.ts';
 import type { MetricFamily } from './families.ts';
 import type { HistogramSeries, Labels, SampleTrace } from './histogram.ts';
 import { LabelSets } from './label-sets.ts';
@@ -58,6 +58,8 @@ export class MetricsSink implements Sink {
   readonly #loopLag: HistogramSeries | undefined;
   /** The replicas that may have series, in the order in which they were last listed. */
   readonly #replicaKeys = new Set<string>();
+  /** The store knows a histogram's series by its object of labels. */
+  readonly #replicaLabels = new Map<string, Labels>();
   /** Calls that have had their first token, until their record. */
   readonly #streaming = new WeakMap<WatchedRequest, { labels: Labels; gaps: HistogramSeries | undefined }>();
 
@@ -103,6 +105,7 @@ export class MetricsSink implements Sink {
     for (const key of listed) keys.delete(key);
     for (const key of [...keys].slice(0, -MAX_FORMER_REPLICAS)) keys.delete(key);
     for (const key of listed) keys.add(key);
+    for (const key of this.#replicaLabels.keys()) if (!keys.has(key)) this.#replicaLabels.delete(key);
     void this.#store.forget(
       'replica',
       ({ upstream, replica }) => !replica || keys.has(`${upstream} ${replica}`),
@@ -157,6 +160,7 @@ export class MetricsSink implements Sink {
       this.#store.count(METRICS.upstreamRequests, { upstream, outcome });
       if (isUnanswered(record)) this.#store.count(METRICS.upstreamUnanswered, { upstream });
       for (const attempt of attemptsOf(upstream, record)) this.#store.count(METRICS.attempts, attempt);
+      for (const [replica, waitMs] of replicaWaitsOf(record)) this.#observeReplica(upstream, replica, waitMs);
     }
     if (record.timed !== false) this.#observeTimes(record, labels, request, hadToken);
     if (record.promptChange)
@@ -205,6 +209,13 @@ export class MetricsSink implements Sink {
     if (flushMs !== null && lastTokenMs !== null) {
       this.#store.series(METRICS.flushDelay, labels)?.observe((flushMs - lastTokenMs) / 1000, trace);
     }
+  }
+
+  #observeReplica(upstream: string, replica: string, waitMs: number): void {
+    const key = `${upstream} ${replica}`;
+    const labels = this.#replicaLabels.get(key) ?? { upstream, replica };
+    this.#replicaLabels.set(key, labels);
+    this.#store.series(METRICS.replicaFirstToken, labels)?.observe(waitMs / 1000);
   }
 
   #observe(measure: Measure, labels: Labels, sampleMs: number | null, trace: SampleTrace | null): void {
