@@ -4,6 +4,7 @@ export interface Finding {
     | 'proxyPause'
     | 'serverQueue'
     | 'prefill'
+    | 'slowTool'
     | 'inversion'
     | 'concentration'
     | 'phase'
@@ -13,7 +14,7 @@ export interface Finding {
   text: string;
   /** What the slow requests of a concentration or an incident share, such as `model` or `cacheMiss`. */
   factor?: string;
-  /** For an incident: the factor's value, and when the first and the last troubled request began. */
+  /** For an incident: the factor's value, and when the first and the last troubled request began. For a slow tool: its name. */
   name?: string;
   from?: string;
   to?: string;

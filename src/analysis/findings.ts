@@ -12,6 +12,7 @@ import { inversions } from './inversion.ts';
 import type { Ledger } from './ledger.ts';
 import { projectChains } from './projection.ts';
 import { binomialTail } from './significance.ts';
+import { slowTools } from './slow-tools.ts';
 import { countUpTo, ENOUGH_SAMPLES, type PercentileMethod, percentile } from './statistics.ts';
 import { PHASE_NAMES, PHASES, phasesOf, type WaitPhase, WaitSum } from './wait.ts';
 
@@ -27,6 +28,7 @@ export function findingsOf(
   ledger: Ledger,
   models: readonly GroupSamples[],
   method: PercentileMethod,
+  taskIdleMs: number | undefined,
 ): Finding[] {
   const busiest = models
     .filter((model) => model.sorted('total').length >= ENOUGH_SAMPLES.p95)
@@ -51,6 +53,7 @@ export function findingsOf(
     ...stories.map(({ finding }) => finding),
     ...proxyPauses(ledger, health),
     ...ofServers,
+    ...slowTools(ledger, taskIdleMs),
     ...inversions(busiest, method)
       .slice(0, MAX_OF_A_KIND)
       .map((text): Finding => ({ kind: 'inversion', text })),

@@ -141,7 +141,7 @@ export class ReportBuilder {
       window,
       verdicts: judge.verdicts(window, method),
       shares: judge.shares(window),
-      findings: models ? findingsOf(ledger, models.all, method) : [],
+      findings: models ? findingsOf(ledger, models.all, method, options.taskIdleMs) : [],
       ...(earlier && { against: earlier.against }),
       ...(baseline && compared && { differences: compare(baseline, compared) }),
     };

@@ -5,6 +5,8 @@ import type { LedgerRow, RowNames } from './row.ts';
 
 /** A task with what groups it: the names, start and concurrency of its first call. */
 export interface TimedTask extends Pick<LedgerRow, 'at' | 'index' | 'inFlight'> {
+  /** The hash of its name. */
+  id: number;
   names: RowNames;
   task: Task<RowNames['api']>;
   /** The time in which none of its calls was open. */
@@ -64,6 +66,7 @@ export function forEachTask(
     if (timed) timed.task = foldTask(timed.task, '', call, at);
     else
       open.set(id, {
+        id,
         names,
         at,
         index: row.index,

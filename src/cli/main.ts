@@ -51,6 +51,10 @@ function withLogOptions(reader: Command): Command {
     .option('--json', 'print JSON');
 }
 
+function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 function exitWith(code: number): void {
   process.exitCode = code;
 }
@@ -72,7 +76,7 @@ command('run', 'run a command with a proxy in front of it, then print a summary'
   .option(
     '--host <name>',
     "also read this host: a glob, with or without a port; '!name' leaves one alone; repeatable",
-    (name: string, earlier: string[] = []) => [...earlier, name],
+    repeated,
   )
   .option('--config <file>', 'YAML file with budgets, and upstreams if any')
   .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)')
@@ -112,11 +116,20 @@ withLogSelection(
 )
   .option('--outcome <outcome>', 'only this outcome, such as truncated, or failed for any failure')
   .option('--stalled', 'only those that stalled')
+  .option('--header <name=value>', 'only those with this kept header; repeatable', repeated)
   .option('--slowest <count>', 'only this many, the slowest first')
   .option('--config <file>', 'config that names the log folder and the objectives')
   .option('--json', 'print one record a line')
   .option('--csv', 'print CSV')
   .action(async (paths, options) => exitWith(await (await import('./requests.ts')).requests(paths, options)));
+
+withLogSelection(
+  command('tasks', 'list the agent tasks in logs, oldest first', 'tasks --since 12h --slowest 10'),
+)
+  .option('--slowest <count>', 'only this many, the slowest first')
+  .option('--config <file>', 'config that names the log folder and tasks.idle')
+  .option('--json', 'print one task a line')
+  .action(async (paths, options) => exitWith(await (await import('./tasks.ts')).tasks(paths, options)));
 
 command(
   'show',

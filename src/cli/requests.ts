@@ -14,6 +14,7 @@ const MAX_IDS_NAMED = 3;
 interface RequestsFlags extends SelectionFlags {
   outcome?: string;
   stalled?: boolean;
+  header?: string[];
   slowest?: string;
   json?: boolean;
   csv?: boolean;
@@ -22,7 +23,8 @@ interface RequestsFlags extends SelectionFlags {
 export async function requests(named: string[], flags: RequestsFlags): Promise<number> {
   if (flags.json && flags.csv) throw new UserError('--json and --csv each choose a format. Give one.');
   const outcomes = flags.outcome === undefined ? undefined : outcomesOf(flags.outcome);
-  const slowest = flags.slowest === undefined ? null : countOf(flags.slowest);
+  const slowest = flags.slowest === undefined ? null : slowestCountOf(flags.slowest);
+  const headers = flags.header && Object.fromEntries(flags.header.map(headerOf));
   const { paths, options } = select(named, flags);
   const { filter, budgets, sinceEpochMs, untilEpochMs } = options;
   const format = flags.json ? jsonFormat : (flags.csv ? csvFormat : tableFormat)(budgets);
@@ -35,7 +37,7 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
   });
   const query = {
     source: await openLog(paths),
-    filter: { ...filter, sinceEpochMs, untilEpochMs, outcomes, stalled: flags.stalled },
+    filter: { ...filter, sinceEpochMs, untilEpochMs, outcomes, stalled: flags.stalled, headers },
     async onBatch(records: LoggedRequest[]): Promise<boolean> {
       for (const text of format(records, listed === 0)) if (!readerLeft) await print(text);
       listed += records.length;
@@ -47,6 +49,8 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
     : listSlowest(query, slowest));
 
   if (listed === 0) warnings.push('no request matches.');
+  if (listed === 0 && headers)
+    warnings.push('a header is kept only if log.requestHeaders or log.headers names it.');
   if (flags.stalled && unfinished.length > 0) {
     const ids = unfinished
       .slice(-MAX_IDS_NAMED)
@@ -69,7 +73,14 @@ function outcomesOf(text: string): LogFilter['outcomes'] {
   });
 }
 
-function countOf(text: string): number {
+function headerOf(text: string): [name: string, value: string] {
+  const [, name, value] = /^\s*([\w.-]+)\s*[=:](.*)$/.exec(text) ?? [];
+  if (name === undefined || value === undefined)
+    throw badFlag('--header', 'NAME=VALUE, such as x-customer-id=42', text);
+  return [name.toLowerCase(), value.trim()];
+}
+
+export function slowestCountOf(text: string): number {
   if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_SLOWEST) return Number(text);
   throw badFlag('--slowest', `a number from 1 to ${MAX_SLOWEST}`, text);
 }

@@ -45,7 +45,7 @@ export class Finder {
     const request = (await this.#find(id, left))?.request;
     if (!request) return null;
     const { task } = request;
-    if (task === null) return { steps: [], leftOut: 0, ended: true };
+    if (task === null) return { steps: [], leftOut: 0, summary: '', ended: true };
     const { clock, settings } = this.#deps;
     const { idleMs } = settings().tasks;
     const isOfTask = (line: TaskLine): boolean => line.task === task;

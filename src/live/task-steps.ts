@@ -1,4 +1,6 @@
 import type { OpenRecord, RequestRecord, StageRecord } from '../core/record.ts';
+import { idleMsAfter } from '../core/task.ts';
+import { durationOf, pauseName, runsOf, runText, startOf, type TaskPause } from '../explain/task-time.ts';
 import { hasFailed } from '../log/filter.ts';
 import { longestGapOf } from './longest-gap.ts';
 import type { TaskStep, TaskSteps } from './views.ts';
@@ -7,45 +9,53 @@ const MAX_STEPS = 100;
 
 export type TaskLine = RequestRecord | OpenRecord | StageRecord;
 
-/** An app may use a task's name again, so the task of call `id` ends wherever it was idle for `idleMs`. */
+/** The task of call `id`, among the lines that have its task's name. */
 export function taskStepsOf(
   id: string,
   lines: readonly TaskLine[],
-  idleMs: number = 120_000,
+  idleMs: number | undefined,
   nowEpochMs: number,
 ): TaskSteps {
-  let task: TaskStep[] = [];
-  let endedAt = -Infinity;
-  let place = -1;
-  for (const step of lines.map(stepOf).sort((a, b) => a.startedAtEpochMs - b.startedAtEpochMs)) {
-    if (step.startedAtEpochMs - endedAt > idleMs) {
-      if (place >= 0) break;
-      task = [];
-    }
-    if (step.id === id) place = task.length;
-    task.push(step);
-    endedAt = Math.max(endedAt, step.startedAtEpochMs + step.elapsedMs);
-  }
+  const stages = lines.filter((line) => line.type === 'stage');
+  const runs = runsOf(
+    lines.filter((line) => line.type === 'request'),
+    stages,
+    idleMs,
+  );
+  const run = runs.find(({ calls }) => calls.some((call) => call.id === id));
+  if (run === undefined) return { steps: [], leftOut: 0, summary: '', ended: true };
+  const calls = run.calls.map((call, index) => callStep(call, index + 1, run.pauses.get(call)));
+  // A stage such as retrieval may come before the first call, or after the last.
+  const isNear = ({ startedAtEpochMs, elapsedMs }: TaskStep): boolean =>
+    startedAtEpochMs <= run.openUntilEpochMs &&
+    startedAtEpochMs + elapsedMs >= run.startedAtEpochMs - idleMsAfter([], idleMs);
+  const task = [...calls, ...stages.map(stageStep).filter(isNear)].sort(
+    (a, b) => a.startedAtEpochMs - b.startedAtEpochMs,
+  );
+  const place = task.findIndex((step) => step.id === id);
   const first = Math.max(0, Math.min(place - MAX_STEPS / 2, task.length - MAX_STEPS));
   const steps = task.slice(first, first + MAX_STEPS);
-  return { steps, leftOut: task.length - steps.length, ended: nowEpochMs - endedAt > idleMs };
+  const summary = calls.length > 1 ? runText(run) : '';
+  return { steps, leftOut: task.length - steps.length, summary, ended: nowEpochMs > run.openUntilEpochMs };
 }
 
-function stepOf(line: TaskLine): TaskStep {
-  const startedAtEpochMs = Date.parse(line.at);
-  if (line.type === 'stage') {
-    // A stage is posted when it is over.
-    const times = { startedAtEpochMs: startedAtEpochMs - line.totalMs, elapsedMs: line.totalMs };
-    return { id: null, name: line.stage, ...times, firstTokenMs: null, gap: null, state: 'ok' };
-  }
+function stageStep({ at, stage, totalMs }: StageRecord): TaskStep {
+  // A stage is posted when it is over.
+  const times = { startedAtEpochMs: Date.parse(at) - totalMs, elapsedMs: totalMs };
+  return { id: null, name: stage, ...times, firstTokenMs: null, gap: null, state: 'ok' };
+}
+
+function callStep(call: RequestRecord | OpenRecord, number: number, pause: TaskPause | undefined): TaskStep {
   return {
-    id: line.id,
-    name: line.model ?? line.path,
-    startedAtEpochMs,
-    elapsedMs: line.outcome === null ? line.ageMs : line.totalMs,
-    firstTokenMs: line.firstTokenMs,
-    gap: longestGapOf(line),
-    state: stateOf(line),
+    id: call.id,
+    number,
+    name: call.model ?? call.path,
+    startedAtEpochMs: startOf(call),
+    elapsedMs: durationOf(call),
+    firstTokenMs: call.firstTokenMs,
+    gap: longestGapOf(call),
+    state: stateOf(call),
+    pause: pause && { name: pauseName(pause), ms: pause.ms },
   };
 }
 

@@ -51,11 +51,17 @@ export interface TaskStep {
   /** Its longest silence, counted from its own start. */
   gap: { atMs: number; ms: number } | null;
   state: 'ok' | 'open' | 'client_closed' | 'failed' | 'stalled';
+  /** The time after it in which no call was open. */
+  pause?: { name: string; ms: number };
+  /** A call's place in its task, from 1. */
+  number?: number;
 }
 
 export interface TaskSteps {
   /** In the order of their starts. */
   steps: TaskStep[];
+  /** Where the whole task's time went, in words. */
+  summary: string;
   leftOut: number;
   /** It has been idle for so long that no further call can join it. */
   ended: boolean;

@@ -7,15 +7,13 @@ import type { RequestMeasure } from '../core/samples.ts';
 import type { Budget } from '../core/settings.ts';
 import { fileSource } from '../log/file-source.ts';
 import { type LogFilter, lineTest, writtenEpochMs } from '../log/filter.ts';
-import { Foremost } from '../log/foremost.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
-import { findCalls, isListable, latestLines, searchRequests } from '../log/search.ts';
+import { findCalls, latestLines, searchRequests } from '../log/search.ts';
 import type { LogSource } from '../log/source.ts';
+import { taskLines } from '../log/task-lines.ts';
 import { TROUBLED_KEPT, WINDOW_LINES } from './history.ts';
 import { RANGE_MS, type RangeName } from './views.ts';
 
-/** How far from one of its calls a task's others are looked for. */
-const TASK_REACH_MS = 6 * 3_600_000;
 const MAX_TASK_LINES = 1000;
 
 export type WorkerQuestion =
@@ -57,7 +55,7 @@ async function answer(
     case 'troubled':
       return troubledRecords(source);
     case 'task':
-      return taskLines(source, question.task, question.aroundEpochMs);
+      return taskLines(source, question.task, MAX_TASK_LINES, question.aroundEpochMs);
     case 'request':
       return [(await findCalls(source, question.id, true)).at(-1) ?? null];
     case 'list': {
@@ -99,18 +97,6 @@ async function listRecords(source: LogSource, filter: LogFilter, limit: number):
   // A request that was lost with its process has only the lines of its stalls.
   const { unfinished } = await searchRequests(source, filter, () => {});
   return unfinished.filter(lineTest(filter)).slice(0, limit);
-}
-
-/** The calls and stages under a task's name that began nearest to a time. */
-async function taskLines(source: LogSource, task: string, aroundEpochMs: number): Promise<LoggedLine[]> {
-  const written = {
-    sinceEpochMs: aroundEpochMs - TASK_REACH_MS,
-    untilEpochMs: aroundEpochMs + TASK_REACH_MS,
-  };
-  const distanceOf = ({ at }: LoggedLine): number => Math.abs(Date.parse(at) - aroundEpochMs);
-  const nearest = new Foremost<LoggedLine>(MAX_TASK_LINES, (a, b) => distanceOf(a) - distanceOf(b));
-  await source.read({ written, tasks: [task] }, (line) => isListable(line) && nearest.add(line));
-  return nearest.sorted();
 }
 
 const live: LogLine[] = [];

@@ -182,12 +182,12 @@ describe.each(Object.entries(BODIES))('a conversation on %s', (path, bodyOf) => 
       const linker = new TaskLinker();
       const link = (some, cut) => {
         const { print } = readPrompt(path, JSON.stringify(bodyOf(some, some.length - 1)), cut);
-        return linker.link({ print, previousResponseId: null, app: null }, 0, 1000);
+        return linker.link({ print, previousResponseId: null, app: null }, 0);
       };
       linker.remember(
         link(earlier, size).keys,
         'task',
-        { answerStart: '', toolCallId: null, responseId: null },
+        { answerStart: '', toolCallId: null, responseId: null, tools: [] },
         0,
         1000,
       );

@@ -109,7 +109,9 @@ test("show gives a task's calls in order, and exits 1 for an unknown id", async 
       ['nothing', log],
     ].map((args) => runCli(['show', ...args])),
   );
-  expect(text.stdout).toMatch(/^2 calls in 6.4 s.*1 +a .*2 +b .*Call 1 \(provider\)/s);
+  expect(text.stdout).toMatch(
+    /^The task.s longest part was call 1.*2 calls in 6.4 s.*1 +a .*2 +b .*Call 1 \(provider\)/s,
+  );
   expect(JSON.parse(json.stdout).map(({ request, why }) => [request.id, why.cause])).toEqual([
     ['a', 'provider'],
     ['b', null],

@@ -2,6 +2,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { formatCount, formatDuration } from '../../core/format.ts';
 import type { AttemptReason, AttemptRecord } from '../../core/record.ts';
+import { printable } from '../../core/text.ts';
 import type { TaskStep, TaskSteps } from '../views.ts';
 import { usePoll } from './api.ts';
 import { Badge, Name, type Tone } from './badge.tsx';
@@ -26,6 +27,7 @@ const REASON_NAMES: Record<AttemptReason, string> = {
 
 interface WaterfallRow {
   key: string;
+  number?: number;
   name: ComponentChildren;
   segments: TrackSegment[];
   state?: ComponentChildren;
@@ -52,11 +54,12 @@ function Waterfall(props: {
         </tr>
       </thead>
       <tbody>
-        {props.rows.map(({ key, name, segments, state, isCurrent }) => {
+        {props.rows.map(({ key, number, name, segments, state, isCurrent }) => {
           const toMs = endOf(segments);
           return (
             <tr key={key} aria-current={isCurrent}>
               <th scope="row">
+                {number && <span class="note">{number}. </span>}
                 {name} {state}
               </th>
               <td>
@@ -148,17 +151,19 @@ export function TaskCalls({ id, onOpen }: { id: string; onOpen(id: string): void
   const options = { fromLog: true, everyMs: TASK_POLL_MS, isFinal: ({ ended }: TaskSteps) => ended };
   const { data, failure } = usePoll<TaskSteps>(`requests/${encodeURIComponent(id)}/task`, {}, options);
   if (data === null) return failure && <p class="left-out">The task's other calls could not be read.</p>;
-  const { steps, leftOut } = data;
+  const { steps, leftOut, summary } = data;
   if (steps.length < 2) return null;
   const startedAt = steps[0]?.startedAtEpochMs ?? 0;
-  const rows = steps.map((step, index) => {
+  const rows = steps.flatMap((step, index): WaterfallRow[] => {
     const fromMs = step.startedAtEpochMs - startedAt;
     const firstTokenMs = step.firstTokenMs === null ? null : fromMs + step.firstTokenMs;
     const { id: callId, state } = step;
     const name = <Name name={step.name} />;
-    return {
+    const toMs = fromMs + step.elapsedMs;
+    const row = {
       key: callId ?? `${index}`,
       isCurrent: callId === id,
+      number: step.number,
       name:
         callId === null || callId === id ? (
           <>
@@ -170,12 +175,23 @@ export function TaskCalls({ id, onOpen }: { id: string; onOpen(id: string): void
           </button>
         ),
       state: state !== 'ok' && <Badge tone={STEP_TONES[state]}>{state}</Badge>,
-      segments: [...waitThenReply(fromMs, firstTokenMs, fromMs + step.elapsedMs), ...pause(step.gap, fromMs)],
+      segments: [...waitThenReply(fromMs, firstTokenMs, toMs), ...pause(step.gap, fromMs)],
     };
+    if (step.pause === undefined) return [row];
+    const segments = phase('Pause', 'waiting', toMs, toMs + step.pause.ms);
+    return [
+      row,
+      { key: `after ${row.key}`, name: <span class="note">{printable(step.pause.name)}</span>, segments },
+    ];
   });
   const scaleMs = Math.max(...rows.map(({ segments }) => endOf(segments)));
   return (
     <div class={failure ? 'stale' : ''}>
+      {summary && (
+        <div class="why quiet task-summary">
+          <p>{printable(summary)}</p>
+        </div>
+      )}
       <Waterfall label="The task's calls" subject="The task's calls" rows={rows} scaleMs={scaleMs} />
       {leftOut > 0 && <p class="left-out">Calls further from this one, left out: {formatCount(leftOut)}</p>}
     </div>

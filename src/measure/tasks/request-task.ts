@@ -1,5 +1,5 @@
 import type { TaskSource } from '../../core/record.ts';
-import { longestIdleMs } from '../../core/task.ts';
+import { idleMsAfter } from '../../core/task.ts';
 import type { MeterServices } from '../services.ts';
 import type { ConversationPrint } from './conversation-print.ts';
 import type { ConversationKeys, EarlierReply, ReplyMarks } from './task-linker.ts';
@@ -40,10 +40,9 @@ export class RequestTask {
     request: { id: string; app: string | null; receivedAt: number },
   ): void {
     const { settings, linker } = this.#services;
-    const { infer, idleMs } = settings().tasks;
-    if (this.id !== null || !infer) return;
+    if (this.id !== null || !settings().tasks.infer) return;
     const conversation = { print, previousResponseId, app: request.app };
-    const { task, keys } = linker.link(conversation, request.receivedAt, longestIdleMs(idleMs));
+    const { task, keys } = linker.link(conversation, request.receivedAt);
     this.#keys = keys;
     this.#join(task ?? request.id, 'inferred');
   }
@@ -52,7 +51,13 @@ export class RequestTask {
   replied(marks: ReplyMarks, at: number): void {
     if (this.#keys === null || this.id === null) return;
     const { linker, settings } = this.#services;
-    this.#reply ??= linker.remember(this.#keys, this.id, marks, at, longestIdleMs(settings().tasks.idleMs));
+    this.#reply ??= linker.remember(
+      this.#keys,
+      this.id,
+      marks,
+      at,
+      idleMsAfter(marks.tools, settings().tasks.idleMs),
+    );
     this.#reply.endedAt = at;
   }
 }

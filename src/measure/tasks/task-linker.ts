@@ -8,6 +8,8 @@ import { hashSum, hashText } from './text-hash.ts';
 export const ANSWER_MARK_LENGTH = 48;
 /** Later than this and without a tool result, a follow-up is a person's next message. */
 const FOLLOW_UP_MS = 2000;
+/** Of two replies to the same conversation, one that is older by this much was most likely abandoned. */
+const ABANDONED_MS = 2 * 60_000;
 const MAX_REPLIES_PER_KEY = 64;
 const KEYS_PER_REPLY = 4;
 const MAX_REPLIES_PER_GENERATION = 12_500;
@@ -21,6 +23,8 @@ const PLACES = { app: -1, previousResponse: -2, response: -3, toolCall: -4, answ
 export interface EarlierReply {
   task: string;
   endedAt: number;
+  /** How long its task stays open after it. */
+  idleMs: number;
   answerHash: number | null;
   toolCallHash: number | null;
   continued: boolean;
@@ -30,6 +34,7 @@ export interface ReplyMarks {
   answerStart: string;
   toolCallId: string | null;
   responseId: string | null;
+  tools: readonly string[];
 }
 
 export interface Conversation {
@@ -46,16 +51,36 @@ export interface ConversationKeys {
   app: number;
 }
 
-export class TaskLinker {
+/** Replies under their keys: at least the latest `MAX_REPLIES_PER_GENERATION`, for as long as their tasks stay open. */
+class ReplyStore {
   readonly #replies = new RecentMap<number, EarlierReply[]>(KEYS_PER_REPLY * MAX_REPLIES_PER_GENERATION);
   #recentCount = 0;
   #recentSince = 0;
+
+  add(reply: EarlierReply, keys: readonly number[]): void {
+    if (this.#recentCount >= MAX_REPLIES_PER_GENERATION || reply.endedAt - this.#recentSince > reply.idleMs) {
+      this.#replies.age();
+      this.#recentCount = 0;
+      this.#recentSince = reply.endedAt;
+    }
+    this.#recentCount++;
+    for (const key of keys) this.#replies.set(key, [...this.get(key), reply].slice(-MAX_REPLIES_PER_KEY));
+  }
+
+  get(key: number): readonly EarlierReply[] {
+    return this.#replies.get(key) ?? [];
+  }
+}
+
+export class TaskLinker {
+  readonly #answers = new ReplyStore();
+  /** Kept apart, so that busy chat traffic cannot push out a reply that waits for a slow tool. */
+  readonly #toolCalls = new ReplyStore();
 
   /** The task that this request continues, if any, and the keys of its conversation for `remember`. */
   link(
     { print, previousResponseId, app }: Conversation,
     at: number,
-    idleMs: number,
   ): { task: string | null; keys: ConversationKeys } {
     const appKey = hashOf(app ?? '', 'app');
     const scope =
@@ -66,12 +91,12 @@ export class TaskLinker {
     let known = replies.length > 0 ? 0 : turns.length;
     while (replies.length === 0 && known > 1) replies = this.#filedUnder(wholeKey(scope, turns[--known - 1]));
     const added = turns.slice(known);
-    const allowedMs = added.some((turn) => turn.role === 'tool') ? idleMs : Math.min(idleMs, FOLLOW_UP_MS);
+    const allowedMs = added.some((turn) => turn.role === 'tool') ? Infinity : FOLLOW_UP_MS;
     const callers = madeToolCall(replies, added);
     const parent =
-      likeliest(callers, at - allowedMs) ??
-      likeliest(this.#handedOffBy(turns, scope, appKey), at - idleMs) ??
-      (callers.length > 0 ? null : likeliest(gaveAnswer(replies, added), at - allowedMs));
+      likeliest(callers, at, allowedMs) ??
+      likeliest(this.#handedOffBy(turns, scope, appKey), at, Infinity) ??
+      (callers.length > 0 ? null : likeliest(gaveAnswer(replies, added), at, allowedMs));
     if (parent !== null) parent.continued = true;
     const last = turns.at(-1);
     return {
@@ -87,26 +112,22 @@ export class TaskLinker {
     at: number,
     idleMs: number,
   ): EarlierReply {
-    if (this.#recentCount >= MAX_REPLIES_PER_GENERATION || at - this.#recentSince > idleMs) {
-      this.#replies.age();
-      this.#recentCount = 0;
-      this.#recentSince = at;
-    }
     const { answerStart, toolCallId, responseId } = marks;
     const toolCallHash = toolCallId === null ? null : hashOf(toolCallId, 'toolCall');
     const reply = {
       task,
       endedAt: at,
+      idleMs,
       answerHash: answerHashOf(answerStart),
       toolCallHash,
       continued: false,
     };
-    this.#recentCount++;
-    this.#file(keys.whole, reply);
-    if (responseId !== null) this.#file(hashOf(responseId, 'response'), reply);
-    if (toolCallHash !== null) this.#file(hashSum(keys.dialogue, toolCallHash), reply);
+    const filing = [keys.whole];
+    if (responseId !== null) filing.push(hashOf(responseId, 'response'));
+    if (toolCallHash !== null) filing.push(hashSum(keys.dialogue, toolCallHash));
     if (toolCallHash !== null && UNIQUE_CALL_ID.test(toolCallId ?? ''))
-      this.#file(hashSum(keys.app, toolCallHash), reply);
+      filing.push(hashSum(keys.app, toolCallHash));
+    (marks.tools.length > 0 ? this.#toolCalls : this.#answers).add(reply, filing);
     return reply;
   }
 
@@ -131,12 +152,12 @@ export class TaskLinker {
     return [];
   }
 
-  #file(key: number, reply: EarlierReply): void {
-    this.#replies.set(key, [...this.#filedUnder(key), reply].slice(-MAX_REPLIES_PER_KEY));
-  }
-
+  /** Oldest first. */
   #filedUnder(key: number): readonly EarlierReply[] {
-    return this.#replies.get(key) ?? [];
+    const [answers, toolCalls] = [this.#answers.get(key), this.#toolCalls.get(key)];
+    return toolCalls.length === 0
+      ? answers
+      : [...answers, ...toolCalls].sort((a, b) => a.endedAt - b.endedAt);
   }
 }
 
@@ -163,9 +184,11 @@ function gaveAnswer(
 }
 
 /** The oldest that nothing has continued. One already continued means a retry or a branch. */
-function likeliest(replies: readonly EarlierReply[], endedSince: number): EarlierReply | null {
-  const inTime = replies.filter((reply) => reply.endedAt >= endedSince);
-  return inTime.find((reply) => !reply.continued) ?? inTime.at(-1) ?? null;
+function likeliest(replies: readonly EarlierReply[], at: number, allowedMs: number): EarlierReply | null {
+  const inTime = replies.filter(({ endedAt, idleMs }) => at - endedAt <= Math.min(allowedMs, idleMs));
+  const waiting = inTime.filter((reply) => !reply.continued);
+  const latestAt = waiting.at(-1)?.endedAt ?? 0;
+  return waiting.find(({ endedAt }) => latestAt - endedAt <= ABANDONED_MS) ?? inTime.at(-1) ?? null;
 }
 
 function wholeKey(scope: number, turn: PrintedTurn | undefined): number {
