@@ -20,6 +20,9 @@ export interface Asked
   unread: boolean;
 }
 
+/** What a request needs its provider to have kept: earlier `replies`, or `uploads` such as files and caches. */
+export type StoredState = 'none' | 'replies' | 'uploads';
+
 /** What a request says of itself. It holds the prompt, so it is read at once and never stored. */
 export interface RequestFacts {
   model: string | null;
@@ -42,4 +45,6 @@ export interface RequestFacts {
   previousResponseId: string | null;
   /** The body was read whole, and nothing in it can act outside the reply. Only then may it be sent twice. */
   repeatable?: boolean;
+  /** Left out unless the body was read whole, and is a call to a model. */
+  storedState?: StoredState;
 }

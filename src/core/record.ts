@@ -54,6 +54,9 @@ export type AttemptReason = (typeof ATTEMPT_REASONS)[number];
 export const PROMPT_PARTS = ['model', 'tools', 'system', 'messages'] as const;
 export type PromptPart = (typeof PROMPT_PARTS)[number];
 
+/** As a `replica`, the name of an upstream's fallback. */
+export const FALLBACK = 'fallback';
+
 export type Transport = 'http' | 'websocket';
 export type TaskSource = 'header' | 'trace' | 'inferred';
 export type TokenSource = 'reported' | 'estimated';

@@ -1,4 +1,4 @@
-import type { Asked, RequestFacts, Turn } from '../core/conversation.ts';
+import type { Asked, RequestFacts, StoredState, Turn } from '../core/conversation.ts';
 import type { Losses } from '../core/sink.ts';
 import { RequestReader } from '../protocols/request-reader.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
@@ -18,6 +18,7 @@ export class BodyMeter {
     unread: false,
   };
   repeatable = false;
+  storedState: StoredState | null = null;
   previousResponseId: string | null = null;
   /** Null for a request with no prompt that we could read. */
   prompt: PromptSampler | null = null;
@@ -82,6 +83,7 @@ export class BodyMeter {
       facts.answerOptional === true && (facts.conversational || this.prompt === null);
     this.asked.unread = facts.model === null && facts.repeatable === undefined;
     this.repeatable = facts.repeatable ?? false;
+    this.storedState = facts.storedState ?? null;
     this.previousResponseId = facts.previousResponseId;
     if (facts.turns.length > 0) this.#sample(facts.turns).addOpening(facts.turns);
     const print = facts.conversational ? this.#print : null;

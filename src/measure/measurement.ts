@@ -1,4 +1,5 @@
 // The meter as the relay knows it: observations go in, and named events come out. No method throws.
+import type { StoredState } from '../core/conversation.ts';
 import type { Api, StallKind } from '../core/record.ts';
 import type { Budget, HedgePolicy } from '../core/settings.ts';
 import type { WatchedRequest } from '../core/sink.ts';
@@ -35,6 +36,10 @@ export interface Measurement extends Observer {
 /** What a request's body has said. */
 export interface Description {
   budget: Budget;
+  model: string | null;
+  stream: boolean;
+  /** Null where we could not tell. */
+  storedState: StoredState | null;
   /** Sending it twice has no side effect. */
   repeatable: boolean;
   /** Shared by calls that continue each other, or whose task a header names. */
@@ -44,8 +49,11 @@ export interface Description {
   previousResponseId: string | null;
 }
 
-/** How far an attempt's reply has got. In an `unreadable` one we could tell neither a token nor a failure. */
-export type ReplyStage = 'waiting' | 'begun' | 'complete' | 'failed' | 'unreadable';
+/**
+ * How far an attempt's reply has got. An `empty` one is complete with no output, and a `throttled` one has failed with a
+ * rate limit. In an `unreadable` one we could tell neither a token nor a failure.
+ */
+export type ReplyStage = 'waiting' | 'begun' | 'complete' | 'empty' | 'failed' | 'throttled' | 'unreadable';
 
 /**
  * What an attempt says of its replica. A `doubtful` one may be the request's own fault, which only the replica's peers

@@ -1,4 +1,4 @@
-import type { RequestFacts, Turn } from '../core/conversation.ts';
+import type { RequestFacts, StoredState, Turn } from '../core/conversation.ts';
 import { guarded } from '../core/guard.ts';
 import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
@@ -7,7 +7,8 @@ import { willReason } from './dialects/reasoning.ts';
 import { isUnhurried, offersTools } from './dialects/slow-work.ts';
 import type { Fields } from './dialects/values.ts';
 import { JsonBody } from './json-body.ts';
-import { isRepeatable } from './side-effects.ts';
+import { addsActingTool, isRepeatable } from './side-effects.ts';
+import { partsOf, storedStateOf } from './stored-state.ts';
 import { type DecodedListener, type Decompressor, decompressorFor } from './wire/decompress.ts';
 import { boundaryOf, MultipartReader } from './wire/multipart.ts';
 
@@ -36,11 +37,14 @@ export class RequestReader {
   #body: JsonBody | MultipartReader | null;
   #decoded = true;
   #batchOfferedTools = false;
+  #addsActingTool = false;
+  #storedState: StoredState = 'none';
 
   constructor(options: RequestOptions) {
     const { dialect, path, header, losses, onDecoded, onTurns } = options;
     const onBatch = (batch: Fields): void => {
       this.#batchOfferedTools ||= offersTools(batch);
+      this.#readParts(batch);
       onTurns?.(dialect.request(batch, path).turns ?? []);
     };
     const boundary = boundaryOf(header('content-type'));
@@ -92,6 +96,13 @@ export class RequestReader {
     this.#decompressor?.destroy();
   }
 
+  #readParts(body: Fields): void {
+    const parts = partsOf(body);
+    const state = storedStateOf(body, parts);
+    this.#addsActingTool ||= parts.some(addsActingTool);
+    if (state !== 'none' && this.#storedState !== 'uploads') this.#storedState = state;
+  }
+
   #fail(reason: UnmeasuredReason): void {
     this.#decoded = false;
     this.#options.losses.unmeasured(reason);
@@ -118,7 +129,12 @@ export class RequestReader {
     facts.wholeOutput ||= this.#batchOfferedTools || offersTools(members);
     // What we skipped may have asked for reasoning, or offered tools. A late alarm is better than a false one.
     if (this.skimming) Object.assign(facts, { turns: [], reasoning: true, wholeOutput: true });
-    else if (understood && whole) facts.repeatable = isRepeatable(dialect.api, members, facts.model);
+    // An MCP server takes JSON-RPC at a path that looks like Anthropic's.
+    else if (understood && whole && !('jsonrpc' in members)) {
+      this.#readParts(members);
+      facts.repeatable = !this.#addsActingTool && isRepeatable(dialect.api, members, facts.model);
+      facts.storedState = this.#storedState;
+    }
     onFacts(facts);
   }
 }

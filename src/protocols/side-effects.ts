@@ -37,6 +37,14 @@ export function isRepeatable(api: Api, body: Fields, model: string | null): bool
   return staysInReply(body) && (!isFields(body.request) || staysInReply(body.request));
 }
 
+/** Whether one of a conversation's messages or blocks declares a tool that the provider may run. */
+export function addsActingTool({ type, tools, tool }: Fields): boolean {
+  if (type === 'additional_tools') return !oneOrMany(tools).every(isClientTool);
+  // A reference names one of the request's own tools.
+  if (type !== 'tool_addition' || fields(tool).type === 'tool_reference') return false;
+  return !isClientTool(fields(tool).definition ?? tool);
+}
+
 function staysInReply(request: Fields): boolean {
   for (const member in request) if (ACTING_MEMBERS.has(member) && isSet(request[member])) return false;
   return (

@@ -46,6 +46,17 @@ export function needsNoCredentials({ method, headers }: IncomingMessage, query: 
   );
 }
 
+/** All that a request offers as a key, in its headers and its query. */
+export function keysOf({ headers }: IncomingMessage, query: string): string[] {
+  const inHeaders = Object.entries(headers).flatMap(([name, value]) =>
+    KEY_HEADER.test(name) ? String(value).replace(/^bearer +/i, '') : [],
+  );
+  const inQuery = [...new URLSearchParams(query)].flatMap(([name, value]) =>
+    isCredential(name) ? value : [],
+  );
+  return [...inHeaders, ...inQuery];
+}
+
 /** `pair` is a query's `name=value`. */
 export function isCredential(pair: string): boolean {
   return KEY_PARAMETER.test(pair.split('=', 1)[0] ?? '');

@@ -9,6 +9,7 @@ import type {
 } from '../measure/measurement.ts';
 import { mayAskForUsage } from '../protocols/usage-request.ts';
 import { headerValue } from './headers.ts';
+import { fallbackPlacement } from './hedge/fallback-placement.ts';
 import { Race, type RaceListener } from './hedge/race.ts';
 import { RequestBody } from './request-body.ts';
 import { type Outgoing, type OutgoingContext, type RoutedRequest, Sending } from './sending.ts';
@@ -96,6 +97,8 @@ export class Forwarder implements Outgoing, MeterListener {
   onReplyStage(attempt: number, stage: ReplyStage): void {
     const sending = this.#sendingOf(attempt);
     if (sending) sending.stage = stage;
+    if ((stage === 'begun' || stage === 'complete') && this.request.dialect !== null && !sending?.atFallback)
+      this.request.route.load.answeredAt = this.context.clock.now();
     this.#race?.decideSoon();
   }
 
@@ -138,7 +141,8 @@ export class Forwarder implements Outgoing, MeterListener {
   }
 
   #sendingOf(attempt: number): Sending | undefined {
-    return this.sendings.find(({ index }) => index === attempt);
+    // One that never left the queue shares its index with the one that took its place.
+    return this.sendings.findLast(({ index }) => index === attempt);
   }
 
   #start(): void {
@@ -167,9 +171,11 @@ export class Forwarder implements Outgoing, MeterListener {
       ...replicas.leaningOf(description?.conversation ?? null, description?.isRetry ?? false),
       excluded: [],
       mayTest: dialect !== null || websocket,
+      ...fallbackPlacement(this, responseId),
     };
     // Where the body has already shown that its budget does not hedge, there is nothing to hold.
     if (description !== null && description.budget.hedge === undefined) this.held = false;
+    if (placement.mayUseStandby) this.held = true;
     if (this.held) this.#race = new Race(this, placement, this.#app);
     else sendings.push(new Sending(this, 'first', placement, this.#app));
     sendings[0]?.queue();

@@ -9,11 +9,13 @@ import type { Upstream } from '../core/settings.ts';
 import type { ReplicaStatus } from '../core/sink.ts';
 import { Descriptors } from './descriptors.ts';
 import { GoogleUploads } from './google-uploads.ts';
+import { Fallback } from './hedge/fallback.ts';
 import { isUnder } from './paths.ts';
 import { AddressBook, type AddressBookOptions } from './replicas/address-book.ts';
 import { Replica, ReplicaLoad } from './replicas/replica.ts';
 import { ReplicaSet } from './replicas/replica-set.ts';
 import { SlotQueue } from './replicas/slot-queue.ts';
+import type { PoolOptions } from './upstream/connections.ts';
 import { outboundProxyFor } from './upstream/outbound-proxy.ts';
 
 /** What an upstream keeps across reloads, by its name. */
@@ -21,6 +23,10 @@ export interface UpstreamLoad {
   readonly slots: SlotQueue;
   readonly replicas: ReplicaSet;
   open: number;
+  /** When one of its own replicas last began to answer a call. */
+  answeredAt: number;
+  /** When the latest call came that may be sent to both it and its fallback. */
+  rescuableAt: number;
 }
 
 export class Route {
@@ -37,6 +43,11 @@ export class Route {
 
   get origin(): string {
     return this.#first.origin;
+  }
+
+  get fallback(): Fallback | null {
+    const { standby } = this.load.replicas;
+    return standby instanceof Fallback ? standby : null;
   }
 
   upstreamPath(path: string, replica = this.#first): string {
@@ -82,18 +93,20 @@ export class Routes {
     const planned = upstreams.map((upstream) => {
       const load =
         this.#routes.find((route) => route.upstream.name === upstream.name)?.load ?? this.#newLoad();
-      return { upstream, load, replicas: this.#replicasOf(upstream, load.replicas.all) };
+      const fallback = this.#fallbackOf(upstream, load.replicas.standby);
+      return { upstream, load, replicas: this.#replicasOf(upstream, load.replicas.all), fallback };
     });
-    for (const { load } of this.#routes) for (const { pool } of load.replicas.all) pool.close();
+    for (const { load, fallback } of this.#routes)
+      for (const replica of [...load.replicas.all, fallback]) replica?.pool.close();
     this.#routes = planned
       .map(({ upstream, load, replicas }) => new Route(upstream, load, replicas[0]))
       .sort((a, b) => b.upstream.prefix.length - a.upstream.prefix.length);
     this.#addresses.follow(
       upstreams.flatMap(({ dnsUrls }) => dnsUrls.map((url) => bareHost(new URL(url).hostname))),
     );
-    for (const { upstream, load, replicas } of planned) {
+    for (const { upstream, load, replicas, fallback } of planned) {
       load.replicas.scales = upstream.dnsUrls.length > 0;
-      load.replicas.set(replicas, upstream.maxConcurrent);
+      load.replicas.set(replicas, upstream.maxConcurrent, fallback);
       load.slots.admitWaiting();
     }
   }
@@ -114,9 +127,9 @@ export class Routes {
   }
 
   replicaStatuses(): ReplicaStatus[] {
-    return this.#routes.flatMap(({ upstream, load: { replicas } }) =>
+    return this.#routes.flatMap(({ upstream, fallback, load: { replicas } }) =>
       replicas.several
-        ? replicas.all.map(({ name, load }) => ({
+        ? replicas.all.concat(fallback ?? []).map(({ name, load }) => ({
             upstream: upstream.name,
             replica: name,
             resting: load.health.resting,
@@ -142,11 +155,31 @@ export class Routes {
 
   #newLoad(): UpstreamLoad {
     const replicas = new ReplicaSet(this.#clock);
-    return { replicas, slots: new SlotQueue(this.#clock, () => replicas.hasFreeSlot()), open: 0 };
+    const slots = new SlotQueue(this.#clock, () => replicas.hasFreeSlot());
+    const never = Number.NEGATIVE_INFINITY;
+    return { replicas, slots, open: 0, answeredAt: never, rescuableAt: never };
+  }
+
+  #fallbackOf(upstream: Upstream, before: Replica | null): Fallback | null {
+    const { fallback } = upstream;
+    const load = before?.load ?? new ReplicaLoad();
+    return fallback && new Fallback(fallback, load, this.#poolOptions(upstream, new URL(fallback.url)));
+  }
+
+  #poolOptions({ connectTimeoutMs }: Upstream, url: URL, ip?: string): PoolOptions {
+    return {
+      url,
+      // A forward proxy would choose the address itself.
+      proxy: ip === undefined ? outboundProxyFor(url, this.#env) : null,
+      lookup: ip === undefined ? undefined : always(ip),
+      roots: this.#roots,
+      connectTimeoutMs,
+      clock: this.#clock,
+      descriptors: this.descriptors,
+    };
   }
 
   #replicasOf(upstream: Upstream, before: readonly Replica[]): [Replica, ...Replica[]] {
-    const { connectTimeoutMs } = upstream;
     const repeats = new Map<string, number>();
     const replicaAt = (url: URL, ip?: string): Replica => {
       const host = ip !== undefined && isIPv6(ip) ? `[${ip}]` : (ip ?? url.hostname);
@@ -155,16 +188,7 @@ export class Routes {
       repeats.set(address, count);
       const name = count === 1 ? address : `${address}#${count}`;
       const load = before.find((replica) => replica.name === name)?.load ?? new ReplicaLoad();
-      return new Replica(name, load, {
-        url,
-        // A forward proxy would choose the address itself.
-        proxy: ip === undefined ? outboundProxyFor(url, this.#env) : null,
-        lookup: ip === undefined ? undefined : always(ip),
-        roots: this.#roots,
-        connectTimeoutMs,
-        clock: this.#clock,
-        descriptors: this.descriptors,
-      });
+      return new Replica(name, load, this.#poolOptions(upstream, url, ip));
     };
     const replicasAt = (text: string): [Replica, ...Replica[]] => {
       const url = new URL(text);

@@ -7,6 +7,7 @@ import type { AttemptObservation } from '../measure/observation.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
 import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
+import { Fallback } from './hedge/fallback.ts';
 import type { Hedging } from './hedge/hedging.ts';
 import type { Replica } from './replicas/replica.ts';
 import type { Placement } from './replicas/replica-set.ts';
@@ -45,7 +46,7 @@ export interface Outgoing {
   /** Null until the body has been read, and where neither replicas nor hedging need it. */
   readonly description: Description | null;
   readonly unhurried: boolean;
-  /** One, or two of a hedged request. */
+  /** One, and one more each for a hedge and for the fallback. */
   readonly sendings: Sending[];
   attemptsMade: number;
 }
@@ -75,6 +76,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   #attempt: Attempt | null = null;
   #mayQueue = false;
   #replied = false;
+  #wasConnected = false;
   #isTest = false;
   #choice = 0;
   #replicaJudged = false;
@@ -86,6 +88,15 @@ export class Sending implements SlotSeeker, AttemptListener {
     this.#listener = listener;
   }
 
+  get atFallback(): boolean {
+    return this.replica instanceof Fallback;
+  }
+
+  /** A server may have got the request. */
+  get reachedServer(): boolean {
+    return this.#wasConnected || this.#attempt?.connecting === false;
+  }
+
   /** Goes out as soon as it has a slot. `takeSlot` alone sends it now or not at all. */
   queue(): void {
     const { load, upstream } = this.#outgoing.request.route;
@@ -94,7 +105,7 @@ export class Sending implements SlotSeeker, AttemptListener {
   }
 
   takeSlot(waitedMs: number): boolean {
-    const { request, context, body, held } = this.#outgoing;
+    const { request, context, body, held, description } = this.#outgoing;
     const { meter, route, incoming, method, path, query, websocket, mayBorrow } = request;
     const { replicas } = route.load;
     const replica = replicas.choose(this.#placement);
@@ -116,12 +127,17 @@ export class Sending implements SlotSeeker, AttemptListener {
     meter.observe({ type: 'queued', waitedMs });
     this.observe({ type: 'attemptStart', reason: this.#reason, replica: name, origin: replica.origin, held });
     const headers = upstreamHeaders(incoming, mayBorrow ? replica.authorization : null, body.askedForUsage);
+    const asked = { path, query, headers, body: body.take() };
+    const sent =
+      replica instanceof Fallback ? replica.rewrite(asked, incoming, description?.model ?? null) : asked;
     this.#attempt = new Attempt(context.clock, this, this);
     this.#attempt.send(replica.pool, {
       method,
-      path: route.upstreamPath(path, replica) + replica.queryFor(query, mayBorrow),
-      headers: route.upstream.propagate ? withOwnTraceParent(headers, meter.traceContext()) : headers,
-      body: body.take(),
+      path: route.upstreamPath(sent.path, replica) + replica.queryFor(sent.query, mayBorrow),
+      headers: route.upstream.propagate
+        ? withOwnTraceParent(sent.headers, meter.traceContext())
+        : sent.headers,
+      body: sent.body,
       upgrade: websocket ? 'websocket' : null,
     });
     this.#listener.onSent?.();
@@ -192,7 +208,7 @@ export class Sending implements SlotSeeker, AttemptListener {
     if (this.#replicaJudged || this.replica === null) return;
     this.#replicaJudged = true;
     // A test that has stalled may hang for good, and must not keep the next one from being made.
-    this.#allowNextTest();
+    this.allowNextTest();
     if (result === null || !replicas.several) return;
     if (result !== 'good')
       replicas.noteFailed(this.replica, this.#outgoing.description?.conversation ?? null);
@@ -218,14 +234,15 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   #endAttempt(ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled', error: string | null): void {
     const { route } = this.#outgoing.request;
+    this.#wasConnected = this.reachedServer;
     this.#attempt = null;
     if (this.replica === null) return;
     route.load.replicas.vacate(this.replica, this.#placement.needsSlot);
-    this.#allowNextTest();
+    this.allowNextTest();
     this.observe({ type: 'attemptEnd', ending, error });
   }
 
-  #allowNextTest(): void {
+  allowNextTest(): void {
     const health = this.replica?.load.health;
     if (health?.tester === this) health.tester = null;
   }
@@ -234,6 +251,8 @@ export class Sending implements SlotSeeker, AttemptListener {
   #tryNextReplica(): boolean {
     const { body, request } = this.#outgoing;
     const { excluded } = this.#placement;
+    // Whether it then goes to the upstream is for the race to say.
+    if (this.atFallback) return false;
     if (this.replica !== null) excluded.push(this.replica.load);
     if (!body.kept || request.route.load.replicas.all.every(({ load }) => excluded.includes(load)))
       return false;

@@ -88,8 +88,8 @@ export function routeTo(
   return routes.add({ ...DEFAULT_UPSTREAM, name: name ?? origin, url: origin });
 }
 
-function altersRequests({ url, furtherUrls, requestUsage, propagate }: Upstream): boolean {
-  return furtherUrls.length > 0 || requestUsage || propagate || url.includes('?');
+function altersRequests({ url, furtherUrls, requestUsage, propagate, fallback }: Upstream): boolean {
+  return fallback !== null || furtherUrls.length > 0 || requestUsage || propagate || url.includes('?');
 }
 
 function isNamedFor({ name }: Provider, upstream: Upstream): boolean {

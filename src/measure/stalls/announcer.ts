@@ -3,6 +3,8 @@ import type { AttemptContext, AttemptMeter } from '../attempt-meter.ts';
 import type { ReplicaResult, ReplyStage, TurnListener } from '../measurement.ts';
 import { retryOf } from './evidence.ts';
 
+const RATE_LIMIT = /rate.?limit|resource.?exhausted|throttl|too.?many.?requests|^429$/i;
+
 interface AnnouncedRequest extends AttemptContext {
   readonly task: { readonly id: string | null };
   readonly concluded: boolean;
@@ -39,12 +41,15 @@ export class Announcer {
       this.#listener.onUnhurried?.();
     }
     if (!this.#described && !body.undescribed) {
-      const { repeatable, previousResponseId } = body;
+      const { repeatable, storedState, previousResponseId } = body;
       this.#described = true;
       const isRetry = (retryOf(request.start.header) ?? 0) > 0;
       this.#listener.onDescribed?.({
         budget,
+        model: request.model,
+        stream: body.asked.stream,
         repeatable,
+        storedState,
         conversation: task.id,
         isRetry,
         previousResponseId,
@@ -89,14 +94,19 @@ export class Announcer {
 
 function stageOf(attempt: AttemptMeter): ReplyStage {
   const { reply, result, timeline } = attempt;
-  if (result !== null) return result.outcome === 'ok' ? 'complete' : 'failed';
-  if (reply.errorCode !== null) return 'failed';
+  if (reply.errorCode !== null) return RATE_LIMIT.test(reply.errorCode) ? 'throttled' : 'failed';
+  const complete = showsNothing(attempt) ? 'empty' : 'complete';
+  if (result !== null) return result.outcome === 'ok' ? complete : 'failed';
   if (attempt.unreadable) return 'unreadable';
   // Its last bytes are still with the decompressor.
   if (attempt.endedMs !== null) return 'waiting';
   // A server may keep the connection open after its last event.
-  if (reply.sawTerminal) return attempt.judge('delivered', null).outcome === 'ok' ? 'complete' : 'failed';
+  if (reply.sawTerminal) return attempt.judge('delivered', null).outcome === 'ok' ? complete : 'failed';
   return timeline.firstTokenMs === null ? 'waiting' : 'begun';
+}
+
+function showsNothing({ reply, unreadable }: AttemptMeter): boolean {
+  return !reply.sawText && !reply.sawAudio && !reply.sawResult && !unreadable;
 }
 
 /** Undefined until there is something to go by. The relay has judged a refusal already, by its status. */
@@ -105,7 +115,7 @@ function replicaResultOf(attempt: AttemptMeter, request: AnnouncedRequest): Repl
   if (leftOverdue) return 'bad';
   // A stall in our queue, or of the client's making, is not the replica's.
   if (stalls.some(({ cause }) => cause === 'provider' || cause === 'connect')) return 'bad';
-  const isEmpty = !reply.sawText && !reply.sawAudio && !reply.sawResult && !attempt.unreadable;
+  const isEmpty = showsNothing(attempt);
   if (leftOverdue === false) return isEmpty ? 'doubtful' : null;
   if (request.start.turn !== undefined) {
     if (!request.concluded) return undefined;

@@ -1,7 +1,7 @@
 // Apps time out long before the default ceilings, so a client that gives up is often the only sign of a hung provider.
 // docs/stalls.md gives the rules in prose.
 import { roundTenth } from '../../core/format.ts';
-import type { RequestRecord } from '../../core/record.ts';
+import { FALLBACK, type RequestRecord } from '../../core/record.ts';
 import type { AttemptContext, AttemptMeter } from '../attempt-meter.ts';
 import type { ComparableCall, WaitKind } from './recent-waits.ts';
 import { allowsThinking, CEILINGS, isThinking, silenceOf } from './stalls.ts';
@@ -83,7 +83,8 @@ export function judgeLeaving(call: Call, atMs: number): ClientWait | null {
 export function learnWaits(call: Call, record: RequestRecord): void {
   const { outcome, stalls, timed, api, firstTokenMs, maxGapMs, totalMs } = record;
   if (outcome !== 'ok' || stalls.length > 0 || timed === false || api === 'other') return;
-  if (call.attempt.unhurried) return;
+  // The fallback's times include the patience that was spent before it, which would then grow for ever.
+  if (call.attempt.unhurried || record.replica === FALLBACK) return;
   const { waits } = call.services;
   const uploadMs = call.upload.sendingMs(firstTokenMs ?? totalMs);
   if (firstTokenMs !== null) waits.add(call, 'first_token', firstTokenMs - uploadMs);

@@ -1,8 +1,6 @@
 import { matchBudget, type Subject } from '../../core/budget.ts';
-import type { Budget, HedgePolicy } from '../../core/settings.ts';
+import { type Budget, type HedgePolicy, MAX_SAVED_HEDGES } from '../../core/settings.ts';
 
-/** A budget starts with this many second attempts, and saves up no more. */
-const MAX_SAVED = 10;
 /** Ten times 0.1 is a little under 1 in binary. */
 const ROUNDING = 1e-9;
 
@@ -33,7 +31,7 @@ export class Hedging {
 
   /** Each request earns its budget a share of a second attempt. */
   earn(budget: Budget, { limit }: HedgePolicy): void {
-    this.#saved.set(budget.name, Math.min(MAX_SAVED, this.#savedBy(budget) + limit));
+    this.#saved.set(budget.name, Math.min(MAX_SAVED_HEDGES, this.#savedBy(budget) + limit));
   }
 
   canAfford(budget: Budget): boolean {
@@ -45,6 +43,6 @@ export class Hedging {
   }
 
   #savedBy({ name }: Budget): number {
-    return this.#saved.get(name) ?? MAX_SAVED;
+    return this.#saved.get(name) ?? MAX_SAVED_HEDGES;
   }
 }

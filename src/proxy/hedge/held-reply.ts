@@ -6,8 +6,8 @@ import type { Placement } from '../replicas/replica-set.ts';
 import { type Outgoing, Sending, type SendingListener } from '../sending.ts';
 import type { ReplyEnd, ReplyHead } from '../upstream/attempt.ts';
 
-/** `refused` is a reply that says that the request is wrong, which a second attempt would be told too. */
-export type ReplyStanding = 'waiting' | 'ready' | 'refused' | 'failed' | 'unreadable';
+/** A `refused` request would be refused a second time too. An `empty` reply has ended well, with no output. */
+export type ReplyStanding = 'waiting' | 'ready' | 'empty' | 'refused' | 'failed' | 'unreadable';
 
 export interface HeldReplyListener {
   onSent(): void;
@@ -35,12 +35,27 @@ export class HeldReply implements SendingListener {
     return this.sending.stalls.kinds.some((kind) => kind !== 'client');
   }
 
+  /** The server said when to come back, or that it gets too many requests. */
+  get askedToWait(): boolean {
+    const { head } = this;
+    const wait = head?.header('retry-after') ?? head?.header('retry-after-ms');
+    return head?.status === 429 || wait !== undefined || this.sending.stage === 'throttled';
+  }
+
+  /** That says nothing of what the upstream would answer. */
+  get refusedByFallback(): boolean {
+    const status = this.head?.status ?? 0;
+    return this.sending.atFallback && status >= 300 && !isServerTrouble(status);
+  }
+
   /** The status is judged first, and then what the meter has made of the body. */
   standing(until: HedgePolicy['until']): ReplyStanding {
     const { head } = this;
     const { stage } = this.sending;
     if (head === null) return this.#end === null ? 'waiting' : 'failed';
-    if (head.status >= 300) return isServerTrouble(head.status) ? 'failed' : 'refused';
+    const mayPass = isServerTrouble(head.status) && head.header('x-should-retry') !== 'false';
+    if (head.status >= 300) return mayPass || this.refusedByFallback ? 'failed' : 'refused';
+    if (stage === 'throttled') return 'failed';
     if (stage === 'begun') return until === 'firstToken' ? 'ready' : 'waiting';
     return stage === 'complete' ? 'ready' : stage;
   }
@@ -50,7 +65,8 @@ export class HeldReply implements SendingListener {
     const chunks = this.#chunks.length > 1 ? [Buffer.concat(this.#chunks)] : this.#chunks;
     this.#chunks = [];
     this.#app = app;
-    this.sending.observe({ type: 'committed' });
+    // One that never left the queue made no attempt, though the fallback's may have.
+    if (this.sending.replica !== null) this.sending.observe({ type: 'committed' });
     if (this.head !== null) {
       try {
         app.onHead(this.head);

@@ -1,8 +1,9 @@
-// The attempts of a request that may be hedged: when a second starts, and which one the app gets. docs/hedging.md has the rules.
+// The attempts of a request that may be hedged, or moved to a fallback: when another starts, and which one the app gets.
+// docs/hedging.md has the rules.
 
 import { DEFAULT_BUDGET } from '../../core/budget.ts';
 import type { AttemptReason, StallKind } from '../../core/record.ts';
-import { type Budget, HEDGE_QUANTILES, type HedgePolicy } from '../../core/settings.ts';
+import { type Budget, DEFAULT_HEDGE, HEDGE_QUANTILES, type HedgePolicy } from '../../core/settings.ts';
 import type { HedgeSkipReason } from '../../core/sink.ts';
 import { Loan } from '../byte-allowance.ts';
 import type { Placement } from '../replicas/replica-set.ts';
@@ -10,9 +11,8 @@ import type { Outgoing, SendingListener } from '../sending.ts';
 import type { Hedging } from './hedging.ts';
 import { HeldReply, type HeldReplyListener, type ReplyStanding } from './held-reply.ts';
 import { placementOfSecond } from './second-placement.ts';
+import { afterReading, FallbackTimer } from './timers.ts';
 
-/** A timer that is this late was delayed by a pause of ours. */
-const LATE_MS = 5;
 /** For all the attempts of a request. */
 const MAX_HELD_BYTES = 4e6;
 /** About what a Buffer costs beyond its bytes, which matters for a stream of small events. */
@@ -30,10 +30,15 @@ export class Race implements HeldReplyListener {
   readonly #hedging: Hedging;
   readonly #loan: Loan;
   readonly #app: RaceListener;
-  readonly #first: HeldReply;
+  #first: HeldReply;
+  /** The hedge's. */
   #second: HeldReply | null = null;
-  /** The one whose head came last. */
-  #latestReply: HeldReply | null = null;
+  /** The one at the fallback, or at the upstream if the first went to the fallback. */
+  #across: HeldReply | null = null;
+  /** In the order in which their heads came. */
+  readonly #answered: HeldReply[] = [];
+  /** Null unless the request may go to either side. */
+  readonly #fallbackTimer: FallbackTimer | null;
   /** Undefined until the body has been read, and null if its budget does not hedge. */
   #policy: HedgePolicy | null | undefined;
   #sentAt: number | null = null;
@@ -60,9 +65,12 @@ export class Race implements HeldReplyListener {
     this.#app = app;
     this.#first = new HeldReply(outgoing, 'first', placement, this);
     outgoing.sendings.push(this.#first.sending);
+    const fallback = placement.mayUseStandby ? outgoing.request.route.fallback : null;
+    this.#fallbackTimer =
+      fallback && new FallbackTimer(outgoing, fallback.settings.afterMs, () => this.decideSoon());
     this.#learnPolicy();
     // A test of a resting replica may well hang, so it is given only to a request that could then be rescued.
-    if (this.#policy && !hedging.canAfford(this.#budget)) placement.mayTest = false;
+    if (this.#policy && !fallback && !hedging.canAfford(this.#budget)) placement.mayTest = false;
   }
 
   onSent(): void {
@@ -72,7 +80,7 @@ export class Race implements HeldReplyListener {
   }
 
   onHeldHead(reply: HeldReply): void {
-    this.#latestReply = reply;
+    this.#answered.push(reply);
     this.decideSoon();
   }
 
@@ -105,17 +113,21 @@ export class Race implements HeldReplyListener {
       if (ofFirst !== 'waiting') this.#end();
       return;
     }
-    const live = replies.filter(
-      (_, index) => standings[index] !== 'failed' && standings[index] !== 'refused',
-    );
-    const ready = ofFirst === 'refused' ? this.#first : replies[standings.indexOf('ready')];
+    const having = (...wanted: ReplyStanding[]): HeldReply[] =>
+      replies.filter((_, index) => wanted.includes(standings[index] ?? 'failed'));
+    const live = having('waiting', 'unreadable');
+    // A later attempt's empty reply must not displace an answer that is still coming.
+    const [empty] = live.every(({ stalled }) => stalled) ? having('empty') : [];
+    const firstIsFinal = ofFirst === 'refused' || ofFirst === 'empty' || this.#refusalStands;
+    const ready = firstIsFinal ? this.#first : (having('ready')[0] ?? empty);
+    const goesOnce = this.#obstacle !== null || (!this.#policy && this.#fallbackTimer === null);
 
     if (ready !== undefined) this.#commit(ready, ofFirst);
     else if (this.#overflowed || standings.includes('unreadable'))
       this.#commit(live.find(({ stalled }) => !stalled) ?? live[0] ?? this.#lastFailure, ofFirst);
-    else if (this.#awaitsDescription(ofFirst) || this.#trySecond(ofFirst)) return;
+    else if (this.#awaitsDescription(ofFirst) || this.#tryAcross(ofFirst) || this.#trySecond(ofFirst)) return;
     else if (live.length === 0) this.#commit(this.#lastFailure, ofFirst);
-    else if (this.#first.head !== null && (!this.#policy || this.#obstacle !== null)) this.#passAlong();
+    else if (this.#first.head !== null && goesOnce) this.#passAlong();
     else this.#abortIfHopeless(live);
   }
 
@@ -133,12 +145,22 @@ export class Race implements HeldReplyListener {
   }
 
   get #replies(): HeldReply[] {
-    return this.#second === null ? [this.#first] : [this.#first, this.#second];
+    return [this.#first, this.#second, this.#across].filter((reply) => reply !== null);
   }
 
-  /** What the app gets when all attempts have failed: the later HTTP reply, or else the later failure to connect. */
+  /** What the app gets when all attempts have failed: the later HTTP reply, or else the upstream's failure to give one. */
   get #lastFailure(): HeldReply {
-    return this.#latestReply ?? this.#second ?? this.#first;
+    return (
+      this.#answered.findLast(({ refusedByFallback }) => !refusedByFallback) ??
+      this.#answered.find(blamesRequest) ??
+      this.#replies.findLast(({ sending }) => !sending.atFallback) ??
+      this.#first
+    );
+  }
+
+  /** The fallback has called the request wrong, and the upstream has had its time to say otherwise. */
+  get #refusalStands(): boolean {
+    return this.#fallbackTimer?.state === 'down' && this.#across?.head === null && blamesRequest(this.#first);
   }
 
   /** A compressed body is read a moment after it is all here, and a server may fail before it has taken the rest. */
@@ -152,7 +174,8 @@ export class Race implements HeldReplyListener {
     const { description, body } = this.#outgoing;
     if (this.#policy !== undefined || description === null) return;
     this.#policy = description.budget.hedge ?? null;
-    if (this.#policy !== null) this.#hedging.earn(description.budget, this.#policy);
+    if (this.#policy || this.#fallbackTimer)
+      this.#hedging.earn(description.budget, this.#policy ?? DEFAULT_HEDGE);
     if (!body.keeping) this.#obstacle = 'too_large';
     else if (!description.repeatable) this.#obstacle = 'unsafe';
     // A first attempt that went out during the upload cannot be slow before the upload's end.
@@ -168,20 +191,47 @@ export class Race implements HeldReplyListener {
     const delayMs =
       typeof after === 'string' ? meter.usualCommitMs(until, HEDGE_QUANTILES[after]) : after || null;
     if (delayMs === null) return;
-    const dueAt = clock.now() + delayMs;
-    const onSlow = (): void => {
+    this.#cancelTimer = afterReading(clock, delayMs, () => {
       this.#slow = true;
       this.decideSoon();
-    };
-    // Timers run before sockets are read, and the first token may have come while we stood still.
-    this.#cancelTimer = clock.after(delayMs, () =>
-      clock.now() - dueAt < LATE_MS ? onSlow() : setImmediate(onSlow),
-    );
+    });
+  }
+
+  /** Sends the request to the fallback, or to the upstream if it is the fallback that has failed. */
+  #tryAcross(ofFirst: ReplyStanding | undefined): boolean {
+    const { sending, stalled } = this.#first;
+    const { fallback } = this.#outgoing.request.route;
+    const lateness = this.#fallbackTimer?.state;
+    if (lateness === undefined || fallback === null || this.#across !== null) return false;
+    if (this.#hedging.draining || sending.stalls.fatal === 'total') return false;
+    const silent = this.#replies.every((reply) => reply.sending.stage !== 'begun');
+    const slow = lateness !== 'early' && silent && !sending.atFallback && !this.#outgoing.unhurried;
+    const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
+    if (reason === null) return false;
+    if (this.#obstacle !== null && sending.reachedServer) return this.#skip(this.#obstacle);
+    if (reason === 'slow' && lateness === 'slow') {
+      if (!this.#hedging.canAfford(this.#budget)) return this.#skip('limit');
+      this.#hedging.spend(this.#budget);
+    }
+
+    const required = sending.atFallback ? undefined : fallback.load;
+    const placement = { needsSlot: true, required, excluded: [], mayTest: false };
+    const next = new HeldReply(this.#outgoing, reason, placement, this);
+    if (ofFirst === 'waiting' && !sending.reachedServer) {
+      // It is still queued or connecting, so it can be moved rather than sent twice.
+      sending.judgeReplica('bad');
+      this.#first.discard();
+      this.#first = next;
+    } else this.#across = next;
+    this.#outgoing.sendings.push(next.sending);
+    next.sending.queue();
+    return true;
   }
 
   #trySecond(ofFirst: ReplyStanding | undefined): boolean {
-    const { meter, route } = this.#outgoing.request;
-    const { head, sending, stalled } = this.#first;
+    const { route } = this.#outgoing.request;
+    const { sending, stalled, askedToWait } = this.#first;
+    if (this.#across !== null || (sending.atFallback && this.#fallbackTimer !== null)) return false;
     // The `total` ceiling counts from the request's arrival, so it would end a second attempt too.
     if (sending.stalls.fatal === 'total') return false;
     const slow = this.#slow && !this.#outgoing.unhurried;
@@ -190,21 +240,23 @@ export class Race implements HeldReplyListener {
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;
     this.#reasonsTried.add(reason);
 
-    const failure = reason === 'failed' ? head : null;
-    const placement = placementOfSecond(this.#placement, route.load.replicas, sending.replica.load, failure);
+    const mustWait = reason === 'failed' && askedToWait;
+    const placement = placementOfSecond(this.#placement, route.load.replicas, sending.replica.load, mustWait);
     if (placement === null) return false;
     const second = new HeldReply(this.#outgoing, reason, placement, this);
     let skipped = this.#obstacle ?? (this.#hedging.canAfford(this.#budget) ? null : 'limit');
     if (skipped === null && (route.load.slots.depth > 0 || !second.sending.takeSlot(0))) skipped = 'no_slot';
-    if (skipped === null) {
-      this.#hedging.spend(this.#budget);
-      this.#second = second;
-      this.#outgoing.sendings.push(second.sending);
-    } else if (!this.#skipCounted) {
-      this.#skipCounted = true;
-      meter.observe({ type: 'hedgeSkipped', reason: skipped });
-    }
-    return skipped === null;
+    if (skipped !== null) return this.#skip(skipped);
+    this.#hedging.spend(this.#budget);
+    this.#second = second;
+    this.#outgoing.sendings.push(second.sending);
+    return true;
+  }
+
+  #skip(reason: HedgeSkipReason): false {
+    if (!this.#skipCounted) this.#outgoing.request.meter.observe({ type: 'hedgeSkipped', reason });
+    this.#skipCounted = true;
+    return false;
   }
 
   /** `action: abort` acts once every attempt that is left has passed a ceiling. */
@@ -219,8 +271,10 @@ export class Race implements HeldReplyListener {
     if (outrun) {
       this.#noteCommitTime(Number.POSITIVE_INFINITY);
       this.#first.sending.judgeReplica('bad');
-    } else if (ofFirst === 'ready') {
+    } else if (ofFirst === 'ready' && !winner.sending.atFallback) {
       this.#noteCommitTime(this.#outgoing.context.clock.now() - (this.#sentAt ?? 0));
+      // Traffic would be slow to return if each test had to run to the end of a long reply.
+      if (this.#fallbackTimer !== null) winner.sending.allowNextTest();
     }
     this.#end();
     for (const reply of this.#replies) if (reply !== winner) reply.discard();
@@ -248,5 +302,12 @@ export class Race implements HeldReplyListener {
   #end(): void {
     this.#state = 'over';
     this.#cancelTimer?.();
+    this.#fallbackTimer?.stop();
   }
+}
+
+/** The fallback's redirects, and what it says of its own credentials, are not for the app. */
+function blamesRequest({ refusedByFallback, head }: HeldReply): boolean {
+  const status = head?.status ?? 0;
+  return refusedByFallback && status >= 400 && status !== 401 && status !== 403;
 }
