@@ -15,6 +15,7 @@ import { Meter } from '../measure/meter.ts';
 import type { RequestMeter } from '../measure/request-meter.ts';
 import { Estimator } from '../measure/tokens/estimator.ts';
 import { type Certificate, readCertificate, validityWarning } from '../proxy/certificate.ts';
+import { EngineWatch } from '../proxy/engine/engine-watch.ts';
 import { Hedging } from '../proxy/hedge/hedging.ts';
 import { createIngestApp } from '../proxy/ingest.ts';
 import { hintAtWrongProtocols, replaceCertificate } from '../proxy/port.ts';
@@ -141,6 +142,11 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     onLag: (ms) => metrics.onLag(ms),
   });
 
+  const engines = new EngineWatch(routes, clock, {
+    onReading: (reading) => meter.noteEngine(reading),
+    notice,
+  });
+
   const ingest = createIngestApp({ clock, telemetry, budgets: () => current.budgets });
   const ownRoutes = getRequestListener(ingest.fetch);
   const hedging = new Hedging(() => current.budgets);
@@ -169,6 +175,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     stopping.abort();
     await proxy.drain(drainMs);
     routes.set([]);
+    engines.poll();
     await new Promise<void>((resolve) => {
       const cancel = clock.after(FLUSH_LIMIT_MS, resolve);
       // The tasks that are still open are counted before the last push.
@@ -199,6 +206,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     throw error;
   }
   void log?.start();
+  engines.poll();
   ready = true;
 
   return {
@@ -211,6 +219,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     notice,
     reload({ upstreams, budgets }) {
       routes.set(upstreams);
+      engines.poll();
       current = { ...current, upstreams, budgets };
       metrics.declareSeries();
     },

@@ -157,6 +157,11 @@ function upstreamSchema(env: NodeJS.ProcessEnv) {
       `Ask OpenAI-style streams for usage and hide the extra chunk. Default: ${requestUsage}.`,
     ),
     websocket: field(env, kinds.SWITCH, `false answers WebSocket upgrades with 426. Default: ${websocket}.`),
+    engineMetrics: field(
+      env,
+      kinds.METRICS_PATH,
+      "Read each replica's batch, queue and KV cache once a second, from /metrics or this path. Default: false.",
+    ),
     propagate: field(env, kinds.SWITCH, "The upstream's traceparent names our span. Default: false."),
     fallback: fallbackSchema(env).nullish().describe('A standby that answers while this upstream fails.'),
   });

@@ -212,6 +212,18 @@ export const PUBLIC_URL: ValueKind<string> = {
   read: (text) => (UPSTREAM_URL.read(text) === null || /[?@]/.test(text) ? null : text.replace(/\/+$/, '')),
 };
 
+export const METRICS_PATH: ValueKind<string | false> = {
+  expected: 'true, false or a path such as /prometheus/metrics',
+  read(text) {
+    const on = SWITCH.read(text);
+    if (on !== null) return on && '/metrics';
+    return /^\/(?!\/)[\w.~%@:+/-]*$/.test(text) ? text : null;
+  },
+  forms: [...SWITCH.forms, { type: 'string', pattern: '^/' }],
+  // A URL that is written here by mistake may hold credentials.
+  secret: true,
+};
+
 export const PREFIX: ValueKind<string> = {
   expected: 'a plain URL path, such as /openai, that is not under /_tailspan',
   read(text) {

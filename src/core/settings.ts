@@ -41,6 +41,8 @@ export interface Upstream {
   websocket: boolean;
   /** The upstream's `traceparent` names our span. */
   propagate: boolean;
+  /** The path at which each replica's gauges are read. */
+  engineMetrics: string | false;
   fallback: FallbackSettings | null;
 }
 
@@ -176,6 +178,7 @@ export const DEFAULT_UPSTREAM: Omit<Upstream, 'url'> = {
   maxQueueWaitMs: 30_000,
   requestUsage: false,
   websocket: true,
+  engineMetrics: false,
   furtherUrls: [],
   dnsUrls: [],
   propagate: false,
