@@ -1,7 +1,7 @@
 // What the demo's apps would do with an SDK: stream a reply through the proxy, and report their own timings.
 import { createInterface } from 'node:readline';
 import { Agent, type Dispatcher, request } from 'undici';
-import { FAULT_HEADER, type SimFault } from './models.ts';
+import { FAULT_HEADER, type SimFault, TOOL_HEADER } from './models.ts';
 
 export interface DemoMessage {
   role: 'user' | 'assistant';
@@ -15,6 +15,8 @@ interface DemoPrompt {
   anthropic?: boolean;
   task?: string;
   fault?: SimFault;
+  /** The tool that the reply is to call. */
+  tool?: string;
 }
 
 interface DemoReply {
@@ -53,13 +55,13 @@ export function createDemoClient(proxyUrl: string): DemoClient {
     });
 
   return {
-    async ask({ app, model, messages, anthropic, task, fault }) {
+    async ask({ app, model, messages, anthropic, task, fault, tool }) {
       const startedAt = performance.now();
       const options = anthropic ? { max_tokens: 1024 } : { stream_options: { include_usage: true } };
       const { statusCode, headers, body } = await post(
         anthropic ? '/v1/messages' : '/v1/chat/completions',
         { model, messages, stream: true, ...options },
-        { 'x-tailspan-app': app, 'x-tailspan-task': task, [FAULT_HEADER]: fault },
+        { 'x-tailspan-app': app, 'x-tailspan-task': task, [FAULT_HEADER]: fault, [TOOL_HEADER]: tool },
       );
       let text = '';
       let firstTokenMs: number | null = null;

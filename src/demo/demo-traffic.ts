@@ -58,6 +58,8 @@ const TROUBLE: { model: string; fault: SimFault }[][] = [
 ];
 const TROUBLE_OFFSET_MS = 3500;
 const AGENT_STEPS = 3;
+/** Within the demo's `tasks.idle`. */
+const SLOW_TOOL_MS = 4000;
 const PAUSE_AFTER_FAILURE_MS = 250;
 
 export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
@@ -103,6 +105,16 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     await pauseAbout(model === HARE ? 100 : 800);
   }
 
+  async function agentWithSlowTool(): Promise<void> {
+    const messages = opening('Run the tests, and say what fails.');
+    const prompt = { app: APPS.agent, model: OWL, messages, task: `run-tests-${serial}` };
+    const { text } = await client.ask({ ...prompt, tool: 'run_tests' });
+    await pause(SLOW_TOOL_MS);
+    messages.push({ role: 'assistant', content: text }, { role: 'user', content: 'Two tests fail.' });
+    await client.ask(prompt);
+    await pauseAbout(800);
+  }
+
   async function user(startMs: number, steps: (() => Promise<void>)[]): Promise<void> {
     await pause(startMs);
     for (;;) {
@@ -126,6 +138,7 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     ...[FLAKY, FLAKY_HEDGED].flatMap((model) =>
       [0, 200, 400].map((startMs) => user(startMs, [() => chat(model)])),
     ),
+    user(0, [agentWithSlowTool]),
     ...[0, 700].map((startMs) => user(startMs, [search])),
     ...[HARE, TORTOISE, HARE, TORTOISE, HARE].map((model, index) =>
       user(index * 250, [() => agent(model, true), () => agent(model, false)]),

@@ -6,6 +6,7 @@ export interface SimReply extends ReplyScript {
   model: string;
   inputTokens: number;
   includeUsage: boolean;
+  tool?: string;
 }
 
 export interface SimEncoder {
@@ -29,7 +30,16 @@ const chatChunk = (reply: SimReply, fields: object): string =>
   `data: ${JSON.stringify({ ...chatHead(reply, 'chat.completion.chunk'), ...fields })}\n\n`;
 const chatDelta = (reply: SimReply, delta: object, finishReason: string | null = null): string =>
   chatChunk(reply, { choices: [{ index: 0, delta, finish_reason: finishReason }] });
-const chatFinish = (reply: SimReply): string => (reply.limited ? 'length' : 'stop');
+const chatFinish = (reply: SimReply): string =>
+  reply.limited ? 'length' : reply.tool ? 'tool_calls' : 'stop';
+const chatToolCalls = ({ tool, serial }: SimReply): object =>
+  tool
+    ? {
+        tool_calls: [
+          { index: 0, id: `call_sim${serial}`, type: 'function', function: { name: tool, arguments: '{}' } },
+        ],
+      }
+    : {};
 const chatUsage = ({ inputTokens, tokens }: SimReply): object => ({
   prompt_tokens: inputTokens,
   completion_tokens: tokens.length,
@@ -43,7 +53,7 @@ export const openaiChat: SimEncoder = {
     chatDelta(reply, reasoning ? { reasoning_content: text } : { content: text }),
   end: (reply) =>
     [
-      chatDelta(reply, {}, chatFinish(reply)),
+      chatDelta(reply, chatToolCalls(reply), chatFinish(reply)),
       reply.includeUsage ? chatChunk(reply, { choices: [], usage: chatUsage(reply) }) : '',
       'data: [DONE]\n\n',
     ].join(''),
@@ -52,6 +62,7 @@ export const openaiChat: SimEncoder = {
       role: 'assistant',
       content: textOf(reply, false),
       reasoning_content: textOf(reply, true) || undefined,
+      ...chatToolCalls(reply),
     };
     const choices = [{ index: 0, message, finish_reason: chatFinish(reply) }];
     return { ...chatHead(reply, 'chat.completion'), choices, usage: chatUsage(reply) };

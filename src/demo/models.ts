@@ -40,6 +40,9 @@ export const FAULT_HEADER = 'x-sim-fault';
 export const FAULTS = ['first_token', 'gap', 'trickle', 'cut', 'overloaded'] as const;
 export type SimFault = (typeof FAULTS)[number];
 
+/** A chat reply ends with a call to the tool that this header names. */
+export const TOOL_HEADER = 'x-sim-tool';
+
 export interface SimToken {
   /** Since the token before, or since generation began. */
   waitMs: number;

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { seededRandom } from '../core/random.ts';
 import { anthropicMessages, openaiChat, type SimEncoder, type SimReply } from './encoders.ts';
-import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, writeScript } from './models.ts';
+import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, TOOL_HEADER, writeScript } from './models.ts';
 
 interface SimOptions {
   /** Runs the making of each reply, and so can hold it back as a full server does. */
@@ -76,6 +76,7 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
     const reply: SimReply = {
       ...writeScript(model, { inputTokens, maxTokens, fault }, random),
       serial: ++serial,
+      tool: request.headers[TOOL_HEADER]?.toString(),
       model: body.model ?? model.name,
       inputTokens,
       includeUsage: body.stream_options?.include_usage === true,

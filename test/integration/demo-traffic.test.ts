@@ -4,7 +4,7 @@ import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd } from '../support/processes.ts';
 import { startProxy, until } from '../support/proxy.ts';
 
-test('the demo traffic has a stall that recovers, one that hedging hides, three apps and both kinds of task, and stops', async () => {
+test('the demo traffic has a stall that recovers, one that hedging hides, three apps, a tool call and both kinds of task, and stops', async () => {
   const sim = await startSimProvider();
   atEnd(sim.close);
   const { url, adminUrl, records } = await startProxy(sim.url, { settings: { budgets: DEMO_BUDGETS } });
@@ -17,6 +17,7 @@ test('the demo traffic has a stall that recovers, one that hedging hides, three 
     const tasks = () => records.filter(({ taskSource }) => taskSource === source).map(({ task }) => task);
     await until(() => new Set(tasks()).size < tasks().length);
   }
+  await until(() => records.some(({ tools }) => tools?.includes('run_tests')));
   await expect.poll(() => new Set(records.map(({ app }) => app)).size).toBe(3);
 
   await traffic.stop();
