@@ -11,6 +11,7 @@ import { findIncidents } from './incidents.ts';
 import { inversions } from './inversion.ts';
 import type { Ledger } from './ledger.ts';
 import { projectChains } from './projection.ts';
+import { serverWaits } from './server-findings.ts';
 import { binomialTail } from './significance.ts';
 import { slowTools } from './slow-tools.ts';
 import { countUpTo, ENOUGH_SAMPLES, type PercentileMethod, percentile } from './statistics.ts';
@@ -52,6 +53,7 @@ export function findingsOf(
   return [
     ...stories.map(({ finding }) => finding),
     ...proxyPauses(ledger, health),
+    ...serverWaits(ledger),
     ...ofServers,
     ...slowTools(ledger, taskIdleMs),
     ...inversions(busiest, method)

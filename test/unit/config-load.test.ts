@@ -57,6 +57,7 @@ describe('the file', () => {
           url: 'https://user:pw@gpu.example/v1?api-version=1',
           furtherUrls: [],
           propagate: false,
+          engineMetrics: false,
           fallback: null,
           prefix: '/onprem',
           connectTimeoutMs: 1500,
