@@ -2,7 +2,9 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { buildReport } from '../../src/analysis/report.ts';
 import { runsOf, runText } from '../../src/explain/task-time.ts';
+import { TaskTracker } from '../../src/measure/tasks/task-tracker.ts';
 import { decodeReply } from '../support/decoding.ts';
+import { fakeClock } from '../support/fake-clock.ts';
 import { atMs, requestRecord } from '../support/log-lines.ts';
 import { metered } from '../support/metered.ts';
 import { describeWith, shared } from '../support/needs.ts';
@@ -219,4 +221,21 @@ describeWith({ data: ['agent-traces/calls.csv'] }, 'real coding-agent conversati
     expect(buildReport(records, { findings: false }).groups[0].measures.task.n).toBe(tasks.length);
     expect(dropped).toEqual([]);
   });
+});
+
+test('past the bound on tasks that await a tool, the oldest are counted and nothing is dropped', () => {
+  const [clock, counted, dropped] = [fakeClock(), [], []];
+  const tracker = new TaskTracker({
+    clock,
+    losses: { dropped: (...loss) => dropped.push(loss) },
+    idleMs: () => undefined,
+    onTask: ({ id }) => counted.push(id),
+  });
+  const record = requestRecord({ taskSource: 'header', tools: ['submit'] });
+  for (let index = 0; index < 25_002; index++) {
+    tracker.callOpened(`${index}`);
+    tracker.callFinished(`${index}`, record, 0);
+  }
+  clock.advance(3 * MINUTE);
+  expect({ counted, dropped }).toEqual({ counted: ['0', '1'], dropped: [] });
 });

@@ -107,13 +107,21 @@ describe('Responses', () => {
   test('a tool result continues its task, and the headers of the handshake hold for each turn', async () => {
     const { client, server, turns } = socketAt(PATHS.responses, { headers: { 'x-tailspan-app': 'codex' } });
     client(create());
-    server(created(), 10, completed(), 5000);
+    const item = { type: 'function_call', call_id: 'c', name: 'add' };
+    server(
+      created(),
+      { type: 'response.output_item.added', output_index: 0, item },
+      10,
+      completed(),
+      150_000,
+    );
     client(
       create({ previous_response_id: 'resp_1', input: [{ type: 'function_call_output', output: '4' }] }),
     );
     server(created('resp_2'), completed('resp_2'));
     const [first, second] = await turns(2);
     expect(second).toMatchObject({ task: first.id, taskSource: 'inferred', app: 'codex' });
+    expect(first.tools).toEqual(['add']);
   });
 
   test('lanes run side by side, and a turn is not late while its lane is busy', async () => {
@@ -331,11 +339,19 @@ describe('Realtime', () => {
 
   test('the answer to a tool result continues the task', async () => {
     const { client, server, turns } = socketAt(PATHS.realtime);
-    server(speechStopped, created(), done(), 10);
+    const item = { type: 'function_call', call_id: 'c', name: 'look' };
+    server(
+      speechStopped,
+      created(),
+      { type: 'response.output_item.added', response_id: 'r1', item },
+      done(),
+      10,
+    );
     client({ type: 'conversation.item.create', item: { type: 'function_call_output' } }, create());
     server(created('r2'), done('r2'), 10, speechStopped, created('r3'), done('r3'));
     const [first, second, third] = await turns(3);
     expect([second.task, third.task]).toEqual([first.id, third.id]);
+    expect(first.tools).toEqual(['look']);
   });
 });
 
@@ -422,7 +438,7 @@ describe('Gemini Live', () => {
     client(5000, result('a'), 5000, result('b'));
     server(200, sound, complete(usage));
     const [first, second] = await turns(2);
-    expect(first).toMatchObject({ outcome: 'ok', finishReason: 'toolCall', totalMs: 100 });
+    expect(first).toMatchObject({ outcome: 'ok', finishReason: 'toolCall', totalMs: 100, tools: ['look'] });
     expect(second).toMatchObject({ firstTokenMs: 200, task: first.id });
     expect(stalls).toEqual([]);
   });
