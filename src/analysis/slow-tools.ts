@@ -32,6 +32,6 @@ export function slowTools(ledger: Ledger, idleMs: number | undefined): Finding[]
     `The ${pauseName({ tools: tools.split(' ') })} holds most of the time of ${formatCount(own.length)} of ` +
     `${counted(totals.length, 'task')}. In the slowest, from ${formatInstant(startedAtEpochMs)} UTC, it took ` +
     `${formatDuration(ms)} of ${formatDuration(totalMs)}, and the model ${formatDuration(totalMs - timed.betweenMs)}. ` +
-    'To list them: tailspan tasks --slowest 10';
+    'For their ids: tailspan tasks --slowest 10';
   return [{ kind: 'slowTool', text, name: tools }];
 }

@@ -96,7 +96,7 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     await page.evaluate(() => Object.assign(navigator.clipboard, { writeText: undefined }) && null);
     expect(await copied(page, 'Copy for a ticket')).toMatch(/Provider request id: +req_B/);
 
-    await shows(rows("The task's calls")).toMatch(/^before.*hedged.*this call/s);
+    await shows(rows("The task's calls")).toMatch(/^1\. before.*pause.*2\. hedged.*this call/s);
     await details.getByRole('button', { name: 'before' }).click();
     await shows(details).toContain(before.id);
     await shows(recent).toMatch(/^ack.*not timed.*turn.*WebSocket turn/s);

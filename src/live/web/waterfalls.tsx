@@ -188,7 +188,7 @@ export function TaskCalls({ id, onOpen }: { id: string; onOpen(id: string): void
   return (
     <div class={failure ? 'stale' : ''}>
       {summary && (
-        <div class="why quiet task-summary">
+        <div class="why quiet">
           <p>{printable(summary)}</p>
         </div>
       )}
