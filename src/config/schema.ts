@@ -111,7 +111,7 @@ function logSchema(env: NodeJS.ProcessEnv) {
     headers: oneOrList(env, kinds.HEADER_NAME, 'Reply headers to keep in the record. Default: none.'),
     requestHeaders: oneOrList(
       env,
-      kinds.HEADER_NAME,
+      kinds.REQUEST_HEADER_NAME,
       "Request headers to keep in the record, such as a customer's id. Default: none.",
     ),
   });

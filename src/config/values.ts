@@ -106,12 +106,9 @@ export const HEDGE_DELAY: ValueKind<number | HedgeQuantile> = {
   forms: [...DURATION.forms, ...HEDGE_QUANTILE.forms],
 };
 
-/**
- * `x-ratelimit-remaining-tokens` is no credential, so `token` counts only in the singular.
- * A browser sends its key as a WebSocket's subprotocol, and a load balancer its user's sign-in under `oidc`.
- */
+/** `x-ratelimit-remaining-tokens` is no credential, so `token` counts only as a whole word in the singular. */
 const SECRET_HEADER =
-  /authoriz|authentica|cookie|secret|passw|credential|signature|api-?key|websocket-protocol|(?:^|[-_])(?:auth|key|[a-z]*token|jwt|oidc|bearer|session)(?:$|[-_])/;
+  /authoriz|authentica|cookie|secret|passw|credential|signature|api-?key|(?:^|[-_])(?:auth|key|token|jwt|bearer|session)(?:$|[-_])/;
 const MODEL_TOKEN = /(?:first|per|output)-token$|token-count$/;
 
 export const HEADER_NAME: ValueKind<string> = {
@@ -128,6 +125,15 @@ export const SECRET: ValueKind<string> = {
   read: (text) => (/^[ -~]+$/.test(text) ? text : null),
   forms: ANY_SCALAR,
   secret: true,
+};
+
+/** A browser sends its key as a WebSocket's subprotocol, and a load balancer its user's sign-in under `oidc`. */
+const SECRET_REQUEST_HEADER = /websocket-protocol|oidc|token(?!s)/i;
+
+export const REQUEST_HEADER_NAME: ValueKind<string> = {
+  ...HEADER_NAME,
+  expected: 'the name of a header that carries no credential or cookie, such as x-customer-id',
+  read: (text) => (SECRET_REQUEST_HEADER.test(text) ? null : HEADER_NAME.read(text)),
 };
 
 export const NAME: ValueKind<string> = {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { HEADER_NAME } from '../../src/config/values.ts';
+import { REQUEST_HEADER_NAME } from '../../src/config/values.ts';
 import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd, tempDir } from '../support/processes.ts';
 import { send, startProxy, until } from '../support/proxy.ts';
@@ -22,5 +22,5 @@ test.each([
   'x-amzn-oidc-data',
   'x-accesstoken',
 ])('%s carries a credential, and may not be kept', (name) => {
-  expect(HEADER_NAME.read(name)).toBeNull();
+  expect(REQUEST_HEADER_NAME.read(name)).toBeNull();
 });

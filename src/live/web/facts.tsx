@@ -23,6 +23,7 @@ export function AllFacts({ request, client }: Lookup): JSX.Element {
     Status: request.status,
     Error: request.error,
     'Finish reason': request.finishReason,
+    'Tools called': request.tools?.join(', ') ?? null,
     'First content': formatDuration(request.firstContentMs),
     'Committed at': formatDuration(request.committedMs),
     'Client blocked': formatDuration(request.clientBlockedMs),
