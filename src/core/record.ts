@@ -161,6 +161,8 @@ export interface RequestRecord extends Line<'request'> {
   serviceTier: string | null;
   /** How many times the app's SDK says that it has tried before. */
   retry: number | null;
+  /** Its replica was failing calls that its peers served, so a 4xx is not the request's fault. */
+  replicaSick?: true;
   /** The names of the tools that the reply called, at most 8. */
   tools?: string[];
   /** The part of the input that was written to the provider's cache. */

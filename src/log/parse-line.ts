@@ -142,6 +142,7 @@ export class LineParser {
     else this.#reject(tools, 'tools');
     if (isFields(engine)) request.engine = this.#engine(engine);
     else this.#reject(engine, 'engine');
+    if (fields.replicaSick === true) request.replicaSick = true;
     const socketId = this.#name(fields.socketId, 'socketId');
     if (socketId !== null) request.socketId = socketId;
     if (isFields(headers)) request.headers = this.#headers(headers);

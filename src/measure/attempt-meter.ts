@@ -73,6 +73,7 @@ export class AttemptMeter implements OutputListener {
   status: number | null = null;
   lastChunkAt = 0;
   gaveUp = false;
+  replicaSick = false;
   suspended = false;
   sentAfterMs = 0;
   reader: ReplyReader | null = null;
@@ -148,6 +149,9 @@ export class AttemptMeter implements OutputListener {
       case 'committed':
         this.committedMs = atMs;
         this.releaseSamples();
+        break;
+      case 'replicaSick':
+        this.replicaSick = true;
         break;
       case 'attemptEnd':
         this.#end(observation.ending, observation.error, atMs);

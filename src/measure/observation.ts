@@ -77,6 +77,8 @@ export type AttemptObservation = { attempt?: number } & (
   | { type: 'replyEnd' }
   | { type: 'attemptEnd'; ending: 'delivered' | 'broken' | 'unreachable' | 'cancelled'; error: string | null }
   | { type: 'committed' }
+  /** The replica's peers have shown that its refusal is no fault of the request. */
+  | { type: 'replicaSick' }
   | { type: 'clientBlocked' }
   | { type: 'clientResumed' }
 );

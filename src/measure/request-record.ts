@@ -181,6 +181,7 @@ function recordOf<Outcome, Total>(
   if (uploadHeldMs > 0) record.uploadHeldMs = uploadHeldMs;
   if (start.turn)
     Object.assign(record, { socketId: start.turn.socketId }, start.turn.unmarked && UNKNOWN_WAIT);
+  if (attempt.replicaSick) record.replicaSick = true;
   if (attempts.length > 1) record.attempts = attempts.map(attemptRecordOf);
   return record;
 }

@@ -212,7 +212,12 @@ export class Sending implements SlotSeeker, AttemptListener {
     if (result === null || !replicas.several) return;
     if (result !== 'good')
       replicas.noteFailed(this.replica, this.#outgoing.description?.conversation ?? null);
-    replicas.noteResult(this.replica, { result, choice: this.#choice, wasTest: this.#isTest });
+    const atFault = replicas.noteResult(this.replica, {
+      result,
+      choice: this.#choice,
+      wasTest: this.#isTest,
+    });
+    if (atFault) this.observe({ type: 'replicaSick' });
     // A replica that wakes brings its slots with it.
     if (result === 'good') slots.admitWaiting();
   }

@@ -6,7 +6,7 @@ import { retryOf } from './evidence.ts';
 const RATE_LIMIT = /rate.?limit|resource.?exhausted|throttl|too.?many.?requests|^429$/i;
 
 interface AnnouncedRequest extends AttemptContext {
-  readonly task: { readonly id: string | null };
+  readonly task: { readonly conversation: string | null };
   readonly concluded: boolean;
 }
 
@@ -15,7 +15,7 @@ interface Heard {
   stage: ReplyStage;
   stalled: string;
   fatal: StallKind | null;
-  answer: { task: string | null; responseId: string | null } | null;
+  answer: { conversation: string | null; responseId: string | null } | null;
   judged: boolean;
 }
 
@@ -50,7 +50,7 @@ export class Announcer {
         stream: body.asked.stream,
         repeatable,
         storedState,
-        conversation: task.id,
+        conversation: task.conversation,
         isRetry,
         previousResponseId,
       });
@@ -77,11 +77,14 @@ export class Announcer {
       heard.fatal = fatalStall;
       this.#listener.onStalled?.(index, stalledNow, fatalStall);
     }
-    const task = this.#request.task.id;
+    const { conversation } = this.#request.task;
     const answers = attempt === this.#request.attempt && !held && status !== null && status < 400;
-    if (answers && (heard.answer?.task !== task || heard.answer.responseId !== reply.responseId)) {
-      heard.answer = { task, responseId: reply.responseId };
-      this.#listener.onAnswering(index, task, reply.responseId);
+    if (
+      answers &&
+      (heard.answer?.conversation !== conversation || heard.answer.responseId !== reply.responseId)
+    ) {
+      heard.answer = { conversation, responseId: reply.responseId };
+      this.#listener.onAnswering(index, conversation, reply.responseId);
     }
     const result =
       heard.judged || this.#request.api === 'other' ? undefined : replicaResultOf(attempt, this.#request);

@@ -8,6 +8,8 @@ import type { ConversationKeys, EarlierReply, ReplyMarks } from './task-linker.t
 export class RequestTask {
   id: string | null = null;
   source: TaskSource | null = null;
+  /** The same as `id`, except in a trace, whose calls may have nothing to do with each other. */
+  conversation: string | null = null;
   readonly #services: MeterServices;
   #keys: ConversationKeys | null = null;
   #reply: EarlierReply | null = null;
@@ -30,30 +32,32 @@ export class RequestTask {
   #join(id: string, source: TaskSource): void {
     this.id = id;
     this.source = source;
+    if (source !== 'trace') this.conversation = id;
     this.#services.tasks.callOpened(id);
   }
 
-  /** Unless a header has named the task: joins the one that the request continues, or starts one. */
+  /** Finds the conversation that the request continues, or starts one. That is its task too, unless it has one. */
   infer(
     print: ConversationPrint,
     previousResponseId: string | null,
     request: { id: string; app: string | null; receivedAt: number },
   ): void {
     const { settings, linker } = this.#services;
-    if (this.id !== null || !settings().tasks.infer) return;
+    if (this.conversation !== null || !settings().tasks.infer) return;
     const conversation = { print, previousResponseId, app: request.app };
     const { task, keys } = linker.link(conversation, request.receivedAt);
     this.#keys = keys;
-    this.#join(task ?? request.id, 'inferred');
+    this.conversation = task ?? request.id;
+    if (this.id === null) this.#join(this.conversation, 'inferred');
   }
 
   /** The reply is over, so a later request may continue it. Saying so again moves its end. */
   replied(marks: ReplyMarks, at: number): void {
-    if (this.#keys === null || this.id === null) return;
+    if (this.#keys === null || this.conversation === null) return;
     const { linker, settings } = this.#services;
     this.#reply ??= linker.remember(
       this.#keys,
-      this.id,
+      this.conversation,
       marks,
       at,
       idleMsAfter(marks.tools, settings().tasks.idleMs),
