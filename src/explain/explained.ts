@@ -3,6 +3,8 @@
 import { counted } from '../core/format.ts';
 import type { AttemptRecord, Cause, OpenRecord, RequestRecord, Stall } from '../core/record.ts';
 
+const NOTICEABLE_HOLD_MS = 100;
+
 export interface Why {
   /** Null for a healthy request. */
   cause: Cause | null;
@@ -30,6 +32,12 @@ export function isOpen(record: Explained): boolean {
 /** The request's length, or its age while it is open. */
 export function elapsedMs(record: Explained): number | null {
   return record.totalMs ?? record.ageMs ?? null;
+}
+
+/** When the app began to get a reply that was held back, unless the delay was too short to notice. */
+export function heldUntilMs({ committedMs, firstTokenMs }: Explained): number | null {
+  if (committedMs == null || firstTokenMs == null) return null;
+  return committedMs - firstTokenMs >= NOTICEABLE_HOLD_MS ? committedMs : null;
 }
 
 /** The text that had come by an instant, in tokens, or null if the record cannot tell. It is an estimate. */

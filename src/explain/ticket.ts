@@ -1,7 +1,8 @@
 // What a provider's support needs to find one request. `show` prints it, and the page copies it.
 import { formatDuration } from '../core/format.ts';
 import type { Budget } from '../core/settings.ts';
-import type { Explained, ExplainedAttempt } from './explained.ts';
+import { type Explained, type ExplainedAttempt, heldUntilMs } from './explained.ts';
+import { longestGapOf } from './longest-gap.ts';
 import { engineText } from './server.ts';
 import { whyOf } from './why.ts';
 
@@ -50,7 +51,8 @@ function timesOf(record: Explained): string {
     timed('connecting', record.connectMs),
     timed(record.transport === 'websocket' ? 'first event at' : 'headers at', record.headersMs),
     timed('first token at', record.firstTokenMs),
-    timed('longest gap', record.maxGapMs),
+    timed('held until', heldUntilMs(record)),
+    timed('longest gap', longestGapOf(record)?.ms ?? record.maxGapMs),
     timed('total', record.totalMs),
     timed('open for', record.ageMs),
   );

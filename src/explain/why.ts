@@ -5,7 +5,14 @@ import type { Cause } from '../core/record.ts';
 import type { Budget } from '../core/settings.ts';
 import { explainAttempts } from './attempts.ts';
 import { explainEnding, leftWhileSending } from './endings.ts';
-import { type Explained, type ExplainedStall, elapsedMs, isOpen, type Why } from './explained.ts';
+import {
+  type Explained,
+  type ExplainedStall,
+  elapsedMs,
+  heldUntilMs,
+  isOpen,
+  type Why,
+} from './explained.ts';
 import { type Miss, missedObjectives } from './objectives.ts';
 import { explainServer } from './server.ts';
 import { type ExplainedWait, explainStall, firstTokenWait, silence, totalWait } from './stalls.ts';
@@ -113,7 +120,11 @@ function plainAccount(record: Explained, cause: Cause | null): string {
     cause !== null ? '' : isOpen(record) ? 'It has not stalled. ' : 'It did not stall or fail. ';
   if (wholeMs === null) return verdict.trim();
   const shares = wholeWait(record);
-  const first = firstTokenMs == null ? '' : `the first token came after ${formatDuration(firstTokenMs)}`;
+  const heldMs = heldUntilMs(record);
+  const held =
+    heldMs === null ? '' : `the app waited ${formatDuration(heldMs)} for a reply that was held back, though `;
+  const first =
+    firstTokenMs == null ? '' : `${held}the first token came after ${formatDuration(firstTokenMs)}`;
   const whole = `It ${isOpen(record) ? 'has been open for' : 'took'} ${formatDuration(wholeMs)}`;
   const parts = isAllProvider(shares) || wholeMs < LONG_WAIT_MS ? '' : `, with ${describeShares(shares)}`;
   return `${verdict}${whole}${parts}${first && `; ${first}`}.`;

@@ -5,14 +5,14 @@ import { ownSlice } from '../core/event-loop.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { type LogFilter, lineTest, passesFilter } from '../log/filter.ts';
 import { idTest } from '../log/id-match.ts';
-import { SettledTrends } from './curves.ts';
 import type { AdminDeps } from './deps.ts';
 import { Finder } from './finder.ts';
 import type { History } from './history.ts';
 import { overviewOf } from './overview.ts';
 import { jsonArray, replyInPieces } from './pieces.ts';
-import { readChoice, readFilter, readLimit } from './query.ts';
+import { readChoice, readFilter, readLimit, readMeasure, readTimes } from './query.ts';
 import { Restoration } from './restoration.ts';
+import { bySlowest } from './slowest.ts';
 import { RANGE_NAMES } from './views.ts';
 import type { Workers } from './workers.ts';
 
@@ -24,11 +24,7 @@ const MAX_LOGGED_REQUESTS = 1000;
 export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): Hono {
   const log = deps.settings().log ? workers : null;
   const finder = new Finder(deps, history, log);
-  const trends = new SettledTrends();
-  const onChange = (): void => {
-    trends.forget();
-    workers.forget('liveTails');
-  };
+  const onChange = (): void => workers.forget('liveTails');
   const restoration = new Restoration({ history, log, clock: deps.clock, onChange });
   const needLog = (): Workers => {
     if (log === null) throw new UserError('range needs the request log, which is off');
@@ -64,12 +60,16 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
   });
 
   routes.get('/requests', async (context) => {
-    const filter = readFilter(context);
+    const filter = { ...readFilter(context), ...readTimes(context) };
     const limit = readLimit(context, DEFAULT_REQUESTS);
+    const measure = readMeasure(context);
+    const slowestBy = readChoice(context, 'order', ['latest', 'slowest']) === 'slowest' ? measure : null;
     const range = readChoice(context, 'range', [...RANGE_NAMES, 'all'] as const);
     if (range === null) {
       await restoration.start();
-      return sendList(context, history.all().filter(lineTest(filter)).slice(0, limit));
+      const records = history.all().filter(lineTest(filter));
+      if (slowestBy) records.sort(bySlowest(slowestBy));
+      return sendList(context, records.slice(0, limit));
     }
     if (limit > MAX_LOGGED_REQUESTS) {
       throw new UserError(
@@ -78,13 +78,15 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
     }
     return sendJson(
       context,
-      await needLog().ask({ about: 'list', range, filter, limit }, context.req.raw.signal),
+      await needLog().ask({ about: 'list', range, filter, limit, slowestBy }, context.req.raw.signal),
     );
   });
 
-  routes.get('/requests/:id', async (context) =>
-    sendFound(context, await finder.lookUp(context.req.param('id'), context.req.raw.signal)),
-  );
+  routes.get('/requests/:id', async (context) => {
+    // A request is compared with the latest ones.
+    await restoration.start();
+    return sendFound(context, await finder.lookUp(context.req.param('id'), context.req.raw.signal));
+  });
 
   routes.get('/requests/:id/task', async (context) =>
     sendFound(context, await finder.taskOf(context.req.param('id'), context.req.raw.signal)),
@@ -96,7 +98,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
   });
 
   routes.get('/tails', async (context) => {
-    const measure = readChoice(context, 'measure', REQUEST_MEASURES) ?? 'total';
+    const measure = readMeasure(context);
     const range = readChoice(context, 'range', RANGE_NAMES);
     if (range === null) await restoration.start();
     // A range is read for all measures at once, so it goes on when a page leaves one tab for another.
@@ -104,7 +106,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
       range === null
         ? await workers.ask({ about: 'liveTails', measure })
         : (await needLog().ask({ about: 'tails', range })).split('\n')[REQUEST_MEASURES.indexOf(measure)];
-    return context.json(trends.settle(`${range} ${measure}`, JSON.parse(text ?? '')));
+    return sendJson(context, text ?? '');
   });
 
   return routes;
@@ -117,7 +119,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
 function selectCalls(calls: Iterable<WatchedRequest>, filter: LogFilter): WatchedRequest[] {
   const rankOf = (call: WatchedRequest): number =>
     call.stalledNow.length > 0 ? 0 : call.api === 'other' ? 2 : 1;
-  return [...(filter.outcomes ? [] : calls)]
+  return [...(filter.outcomes || filter.rescued ? [] : calls)]
     .filter((call) => passesFilter(filter, call) && (!filter.stalled || rankOf(call) === 0))
     .sort((a, b) => rankOf(a) - rankOf(b));
 }

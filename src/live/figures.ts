@@ -5,7 +5,6 @@ import { REQUEST_MEASURES } from '../analysis/groups.ts';
 import { Ledger } from '../analysis/ledger.ts';
 import { buildReport, type Report } from '../analysis/report.ts';
 import { hashOf } from '../analysis/row.ts';
-import { MIN_VERDICT_SAMPLES } from '../analysis/verdicts.ts';
 import type { LogLine } from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
 import type { Budget } from '../core/settings.ts';
@@ -27,23 +26,23 @@ const MAX_NAME_PAIRS = 2000;
 /** No figure of the page uses these, and the ledger would keep every combination of them. */
 const UNUSED = { headers: undefined, responseModel: null, finishReason: null, status: null, replica: null };
 
-type FigureOptions = Pick<TailOptions, 'budgets' | 'taskIdleMs'>;
+type FigureOptions = Pick<TailOptions, 'budgets' | 'taskIdleMs' | 'nowEpochMs'>;
 
-export function liveReport(lines: readonly LogLine[], options: FigureOptions): Report {
-  return buildReport(lines, { ...options, window: VERDICT_WINDOW, findings: false });
+export function liveReport(lines: readonly LogLine[], { budgets, taskIdleMs }: FigureOptions): Report {
+  return buildReport(lines, { budgets, taskIdleMs, window: VERDICT_WINDOW, findings: false });
 }
 
 export function liveTails(lines: readonly LogLine[], measure: RequestMeasure, options: FigureOptions): Tails {
   const ledger = new Ledger(options);
   for (const line of lines) ledger.add(line);
-  return tailsOf(ledger, { ...options, window: VERDICT_WINDOW, leastSamples: VERDICT_WINDOW })(measure);
+  return tailsOf(ledger, { ...options, window: VERDICT_WINDOW })(measure);
 }
 
 /** The figures of the last `rangeMs`, for each of `REQUEST_MEASURES`. */
 export async function rangeTails(
   source: LogSource,
   rangeMs: number,
-  options: FigureOptions & { nowEpochMs: number },
+  options: FigureOptions,
   maxLines = affordableLines(options.budgets),
 ): Promise<Tails[]> {
   const { budgets, taskIdleMs, nowEpochMs } = options;
@@ -69,7 +68,7 @@ export async function rangeTails(
     return fits;
   });
   stalledIds.clear();
-  const tailsFor = tailsOf(ledger, { budgets, taskIdleMs, window: 'all', leastSamples: MIN_VERDICT_SAMPLES });
+  const tailsFor = tailsOf(ledger, { ...options, window: 'all' });
   const reading = { atEpochMs: nowEpochMs, cutShort };
   return REQUEST_MEASURES.map((measure) => ({ ...tailsFor(measure), reading }));
 }

@@ -9,6 +9,7 @@ import type { AdminDeps } from './deps.ts';
 import { type History, identityOf } from './history.ts';
 import { inBatches, parseInBatches } from './pieces.ts';
 import { type TaskLine, taskStepsOf } from './task-steps.ts';
+import { unusualAbout } from './usual.ts';
 import type { Lookup, TaskSteps } from './views.ts';
 import type { Workers } from './workers.ts';
 
@@ -36,6 +37,7 @@ export class Finder {
     return {
       ...found,
       why: whyOf(found.request, budget),
+      unusual: unusualAbout(found.request, this.#history.requests.toArray()),
       ticket: ticketText(found.request, budget),
       publicUrl,
     };

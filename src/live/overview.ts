@@ -1,10 +1,7 @@
 import { clientSettingOf } from '../core/base-url.ts';
 import type { AdminDeps } from './deps.ts';
 import type { History } from './history.ts';
-import type { Overview } from './views.ts';
-
-/** How many models, and how many apps, the page's filters offer: those seen last. */
-const MAX_NAMES = 200;
+import { MAX_NAMES, type Overview } from './views.ts';
 
 export function overviewOf(deps: AdminDeps, history: History, log: Overview['log']): Overview {
   let stalled = 0;

@@ -3,30 +3,38 @@
 import { figureSample, REQUEST_MEASURES } from '../analysis/groups.ts';
 import type { Ledger } from '../analysis/ledger.ts';
 import type { RowNames } from '../analysis/row.ts';
-import { summarize } from '../analysis/statistics.ts';
+import { percentile, sortedSample, summarize } from '../analysis/statistics.ts';
 import { forEachTask } from '../analysis/tasks.ts';
 import { Judge, type ShareVerdict, type Verdict, type VerdictWindow } from '../analysis/verdicts.ts';
-import { type RequestMeasure, shareSampleOf } from '../core/samples.ts';
+import { figureLimit, objectiveSampleOf, type RequestMeasure, shareSampleOf } from '../core/samples.ts';
 import type { Budget } from '../core/settings.ts';
-import { cdfOf, type EndedSamples, trendOf } from './curves.ts';
-import { type ModelTail, type Tails, tailKey } from './views.ts';
+import { cdfOf, Series, type Steps, stepsOf } from './curves.ts';
+import { MAX_NAMES, type ModelTail, type Tails, tailKey } from './views.ts';
 
 const MAX_MODELS = 30;
-const MAX_CURVES = 6;
 
 export interface TailOptions {
   budgets: readonly Budget[];
   taskIdleMs?: number;
   window: VerdictWindow;
-  /** A point of the trend reaches back for this many samples when its own step has fewer. */
-  leastSamples: number;
+  nowEpochMs: number;
 }
 
 /** The calls to one model under one budget. */
 interface ModelRun extends Pick<ModelTail, 'model' | 'requests' | 'failed' | 'stalled'> {
   budget: Budget;
+  /** Of all its requests together. */
+  totalMs: number;
   verdicts: Verdict[];
   shares: ShareVerdict[];
+}
+
+/** One measure of a run. */
+interface MeasuredRun {
+  run: ModelRun;
+  tail: ModelTail;
+  series: Series;
+  p95s: (number | null)[];
 }
 
 type RunOfNames = ReadonlyMap<RowNames, ModelRun>;
@@ -38,23 +46,24 @@ export function tailsOf(ledger: Ledger, options: TailOptions): (measure: Request
   const runOfNames = judgeModels(ledger, options.window);
   const runs = [...new Set(runOfNames.values())];
   const measuresOver = REQUEST_MEASURES.filter((measure) => runs.some((run) => isOverOn(run, measure)));
+  const steps = stepsOf(window);
+  const namesOf = (key: 'model' | 'app'): string[] =>
+    [...new Set([...runOfNames.keys()].flatMap((names) => names[key] ?? []))].slice(0, MAX_NAMES);
   return (measure) => {
-    const shown = runs
-      .map((run) => ({ run, concern: concernOf(run, measure) }))
-      .sort((a, b) => b.concern - a.concern || b.run.requests - a.run.requests)
-      .slice(0, MAX_MODELS)
-      .map(({ run }): [ModelRun, EndedSamples] => [run, { endedAt: [], values: [] }]);
-    collectSamples(ledger, measure, runOfNames, new Map(shown));
-    const charted = shown.slice(0, MAX_CURVES).map(([, samples]) => samples);
+    const measured = measureRuns(ledger, measure, runOfNames, steps, options.nowEpochMs);
+    const shown = byConcern(measured, measure).slice(0, MAX_MODELS);
+    const series = shown.map((each) => each.series);
     return {
       window,
       reading: null,
       ...budgets,
       measuresOver,
-      models: shown.map(([run, { values }]) => modelTail(run, measure, values)),
+      names: { models: namesOf('model'), apps: namesOf('app') },
+      models: shown.map(({ tail }) => tail),
       modelsLeftOut: runs.length - shown.length,
-      cdf: cdfOf(charted),
-      trend: trendOf(charted, window, options.leastSamples),
+      latestJudged: options.window === 'all' ? null : options.window,
+      cdf: cdfOf(series, options.window === 'all' ? Infinity : options.window),
+      trend: { ...steps, ys: shown.map(({ p95s }) => p95s), failed: series.map(({ failed }) => failed) },
     };
   };
 }
@@ -89,6 +98,7 @@ function judgeModels(ledger: Ledger, window: VerdictWindow): RunOfNames {
     const run = runs.get(key) ?? {
       model,
       budget,
+      totalMs: 0,
       requests: 0,
       failed: 0,
       stalled: 0,
@@ -104,6 +114,7 @@ function judgeModels(ledger: Ledger, window: VerdictWindow): RunOfNames {
     if (row.names.stage !== null || row.api === 'other') return;
     const run = runOfNames.get(row.names) ?? runOf(row.names);
     run.requests++;
+    run.totalMs += row.totalMs ?? 0;
     if (shareSampleOf(row, 'failed')) run.failed++;
     if (shareSampleOf(row, 'stalled')) run.stalled++;
     judges.get(run)?.add(row);
@@ -119,30 +130,70 @@ function isOverOn({ verdicts }: ModelRun, measure: RequestMeasure): boolean {
   return verdicts.some((verdict) => verdict.verdict === 'over' && verdict.measure === measure);
 }
 
-/** Higher for a model that has more claim to a row and a line. */
-function concernOf(run: ModelRun, measure: RequestMeasure): number {
-  if (isOverOn(run, measure)) return 3;
-  if ([...run.verdicts, ...run.shares].some(({ verdict }) => verdict === 'over')) return 2;
-  const isAbove = run.verdicts.some(({ value, limit }) => (value ?? 0) > limit);
-  return isAbove || run.stalled > 0 ? 1 : 0;
+/**
+ * The first few get a line. After those that are over an objective, places go in turn to the slowest, the one
+ * that rose most, the one that failed most and the busiest, so that no kind of trouble hides another.
+ */
+function byConcern(measured: readonly MeasuredRun[], measure: RequestMeasure): MeasuredRun[] {
+  const scores: ((each: MeasuredRun) => number)[] = [
+    ({ tail }) => tail.figures?.p95 ?? 0,
+    ({ p95s }) => riseOf(p95s),
+    ({ run }) => run.failed + run.stalled,
+    ({ run }) => run.requests,
+  ];
+  const places = new Map<MeasuredRun, number>();
+  for (const score of scores) {
+    const ranked = measured.map((each) => ({ each, score: score(each) })).sort((a, b) => b.score - a.score);
+    for (const [place, { each, score }] of ranked.entries()) {
+      if (score > 0) places.set(each, Math.min(place, places.get(each) ?? place));
+    }
+  }
+  const overness = ({ run }: MeasuredRun): number =>
+    Number(isOverOn(run, measure)) +
+    Number([...run.verdicts, ...run.shares].some((each) => each.verdict === 'over'));
+  return measured.toSorted(
+    (a, b) => overness(b) - overness(a) || (places.get(a) ?? 0) - (places.get(b) ?? 0),
+  );
 }
 
-function collectSamples(
+/** How far a line rose above its median, as a share of it. It takes two steps in a row, since one may be a single call. */
+function riseOf(p95s: readonly (number | null)[]): number {
+  const peak = Math.max(0, ...p95s.map((ms, step) => Math.min(ms ?? 0, p95s[step + 1] ?? 0)));
+  return peak / (percentile(sortedSample(p95s), 0.5) || Infinity) - 1;
+}
+
+/** The table has a report's figures, and the charts have the samples that a verdict judges. */
+function measureRuns(
   ledger: Ledger,
   measure: RequestMeasure,
   runOfNames: RunOfNames,
-  wanted: ReadonlyMap<ModelRun | undefined, EndedSamples>,
-): void {
+  steps: Steps,
+  nowEpochMs: number,
+): MeasuredRun[] {
+  const samples = new Map<ModelRun, { figures: number[]; series: Series }>();
   ledger.forEach((row) => {
-    const samples = wanted.get(runOfNames.get(row.names));
-    const value = samples ? figureSample(row, measure) : null;
-    if (value === null || row.at === null) return;
-    samples?.endedAt.push(row.at + (row.totalMs ?? 0));
-    samples?.values.push(value);
+    const run = runOfNames.get(row.names);
+    if (!run) return;
+    const kept = samples.get(run) ?? { figures: [], series: new Series(steps) };
+    samples.set(run, kept);
+    const figure = figureSample(row, measure);
+    if (figure !== null) kept.figures.push(figure);
+    const sample = objectiveSampleOf(row, measure, figureLimit(run.budget, measure) ?? Infinity);
+    if (row.at !== null) kept.series.add(row.at, sample, shareSampleOf(row, 'failed') === true);
+  });
+  return [...samples].map(([run, { figures, series }]) => {
+    // Of the newest requests only the quick ones have ended, which would look like a recovery.
+    const p95s = series.p95s(nowEpochMs - (2 * run.totalMs) / run.requests);
+    return { run, series, p95s, tail: modelTail(run, measure, figures, series.unfinished.size) };
   });
 }
 
-function modelTail(run: ModelRun, measure: RequestMeasure, values: readonly number[]): ModelTail {
+function modelTail(
+  run: ModelRun,
+  measure: RequestMeasure,
+  values: readonly number[],
+  unfinished: number,
+): ModelTail {
   const { model, budget, requests, failed, stalled } = run;
   const strain = ({ value, limit }: Verdict): number => (value ?? 0) / limit;
   const [verdict = null] = run.verdicts
@@ -154,6 +205,7 @@ function modelTail(run: ModelRun, measure: RequestMeasure, values: readonly numb
     requests,
     failed,
     stalled,
+    unfinished,
     figures: values.length === 0 ? null : summarize(values),
     verdict,
     objectives: budget.objectives.filter((objective) => objective.measure === measure),

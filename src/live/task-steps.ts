@@ -1,8 +1,8 @@
 import type { OpenRecord, RequestRecord, StageRecord } from '../core/record.ts';
 import { idleMsAfter } from '../core/task.ts';
+import { longestGapOf } from '../explain/longest-gap.ts';
 import { durationOf, pauseName, runsOf, runText, startOf, type TaskPause } from '../explain/task-time.ts';
 import { hasFailed } from '../log/filter.ts';
-import { longestGapOf } from './longest-gap.ts';
 import type { TaskStep, TaskSteps } from './views.ts';
 
 const MAX_STEPS = 100;

@@ -1,9 +1,15 @@
-// What the live page reads. The page bundles this file, so it imports only types.
+// What the live page reads. The page bundles this file, so it imports nothing that needs Node.
 
 import type { Summary } from '../analysis/statistics.ts';
 import type { ShareVerdict, Verdict } from '../analysis/verdicts.ts';
 import type { ClientSetting } from '../core/base-url.ts';
-import type { Cause, ClientRecord, OpenRecord, RequestRecord } from '../core/record.ts';
+import {
+  type Cause,
+  type ClientRecord,
+  type OpenRecord,
+  OUTCOMES,
+  type RequestRecord,
+} from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
 import type { Objective } from '../core/settings.ts';
 
@@ -11,6 +17,11 @@ import type { Objective } from '../core/settings.ts';
 export const RANGE_MS = { hour: 3_600_000, day: 86_400_000, week: 604_800_000 } as const;
 export type RangeName = keyof typeof RANGE_MS;
 export const RANGE_NAMES: readonly RangeName[] = ['hour', 'day', 'week'];
+
+export const OUTCOME_CHOICES = ['stalled', 'failed', 'rescued', ...OUTCOMES] as const;
+
+/** How many models, and how many apps, an answer offers for the page's filters. */
+export const MAX_NAMES = 200;
 
 export interface Overview {
   ready: boolean;
@@ -35,6 +46,8 @@ export interface Lookup {
   request: RequestRecord | OpenRecord;
   client: ClientRecord | null;
   why: { cause: Cause | null; text: string };
+  /** How a good call differs from its model's latest ones, if it does. */
+  unusual: string | null;
   /** What a provider's support needs, as plain text. */
   ticket: string;
   /** Where a link to it must point, if not at the page's own address. */
@@ -74,6 +87,8 @@ export interface ModelTail {
   requests: number;
   failed: number;
   stalled: number;
+  /** The samples that are only a lower bound: their requests stalled and never finished. */
+  unfinished: number;
   figures: Summary | null;
   /** The budget's objective for the measure, judged on this model's requests alone; of several, the worst. */
   verdict: Verdict | null;
@@ -98,13 +113,17 @@ export interface Tails {
   shares: ShareVerdict[];
   /** The measures on which some model is over its objective. */
   measuresOver: RequestMeasure[];
-  /** Those over an objective first, then those with stalls or a thin figure above one, then the busiest. */
+  /** Also of the rows that are left out. */
+  names: { models: string[]; apps: string[] };
+  /** Those with the most claim to a line first. */
   models: ModelTail[];
   modelsLeftOut: number;
+  /** How many of a model's latest samples are in its verdict and its CDF; null for all. */
+  latestJudged: number | null;
   /** The share of samples within each duration. */
   cdf: Curves;
-  /** The p95 of the requests that had ended by each time. All but the last time are multiples of `stepMs`. */
-  trend: Curves & { stepMs: number; leastSamples: number };
+  /** The p95 and the failures of the requests that arrived in each step. `x` holds the steps' starts. */
+  trend: Curves & { stepMs: number; failed: Curves['ys'] };
 }
 
 /** Tells a row of tails from the others, from one answer to the next. */

@@ -7,11 +7,13 @@ import type { RequestMeasure } from '../core/samples.ts';
 import type { Budget } from '../core/settings.ts';
 import { fileSource } from '../log/file-source.ts';
 import { type LogFilter, lineTest, writtenEpochMs } from '../log/filter.ts';
+import { Foremost } from '../log/foremost.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
-import { findCalls, latestLines, searchRequests } from '../log/search.ts';
+import { findCalls, isListable, latestLines, searchRequests } from '../log/search.ts';
 import type { LogSource } from '../log/source.ts';
 import { taskLines } from '../log/task-lines.ts';
 import { TROUBLED_KEPT, WINDOW_LINES } from './history.ts';
+import { bySlowest } from './slowest.ts';
 import { RANGE_MS, type RangeName } from './views.ts';
 
 const MAX_TASK_LINES = 1000;
@@ -21,7 +23,13 @@ export type WorkerQuestion =
   | { about: 'liveTails'; measure: RequestMeasure }
   | { about: 'request'; id: string }
   | { about: 'task'; task: string; aroundEpochMs: number }
-  | { about: 'list'; range: RangeName | 'all'; filter: LogFilter; limit: number }
+  | {
+      about: 'list';
+      range: RangeName | 'all';
+      filter: LogFilter;
+      limit: number;
+      slowestBy: RequestMeasure | null;
+    }
   | { about: 'tails'; range: RangeName };
 
 interface WorkerJob {
@@ -39,10 +47,7 @@ export type WorkerInput = { lines: LogLine[] } | WorkerJob;
 export type WorkerAnswer = { text: string } | { error: string };
 
 /** Each value is a line of the answer. */
-async function answer(
-  { question, dir, nowEpochMs, ...options }: WorkerJob,
-  live: LogLine[],
-): Promise<unknown[]> {
+async function answer({ question, dir, ...options }: WorkerJob, live: LogLine[]): Promise<unknown[]> {
   // A search has no use for the statistics.
   const figures = (): Promise<typeof import('./figures.ts')> => import('./figures.ts');
   if (question.about === 'report') return [(await figures()).liveReport(live, options)];
@@ -59,12 +64,18 @@ async function answer(
     case 'request':
       return [(await findCalls(source, question.id, true)).at(-1) ?? null];
     case 'list': {
-      const { range, filter, limit } = question;
-      const sinceEpochMs = range === 'all' ? undefined : nowEpochMs - RANGE_MS[range];
-      return [await listRecords(source, { ...filter, sinceEpochMs }, limit)];
+      const { range, limit, slowestBy } = question;
+      const filter = { ...question.filter };
+      if (range !== 'all')
+        filter.sinceEpochMs = Math.max(filter.sinceEpochMs ?? 0, options.nowEpochMs - RANGE_MS[range]);
+      return [
+        await (slowestBy
+          ? slowestRecords(source, filter, limit, slowestBy)
+          : listRecords(source, filter, limit)),
+      ];
     }
     case 'tails':
-      return (await figures()).rangeTails(source, RANGE_MS[question.range], { ...options, nowEpochMs });
+      return (await figures()).rangeTails(source, RANGE_MS[question.range], options);
   }
 }
 
@@ -97,6 +108,17 @@ async function listRecords(source: LogSource, filter: LogFilter, limit: number):
   // A request that was lost with its process has only the lines of its stalls.
   const { unfinished } = await searchRequests(source, filter, () => {});
   return unfinished.filter(lineTest(filter)).slice(0, limit);
+}
+
+async function slowestRecords(
+  source: LogSource,
+  filter: LogFilter,
+  limit: number,
+  measure: RequestMeasure,
+): Promise<LoggedLine[]> {
+  const slowest = new Foremost(limit, bySlowest(measure));
+  await searchRequests(source, filter, (request) => isListable(request) && slowest.add(request));
+  return slowest.sorted();
 }
 
 const live: LogLine[] = [];

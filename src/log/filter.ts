@@ -31,6 +31,8 @@ export interface LogFilter extends TimeRange, NameFilter {
   outcomes?: readonly (Outcome | 'failed')[];
   /** A `stall` line has stalled too. */
   stalled?: boolean;
+  /** It went well, but only thanks to an attempt after the first. */
+  rescued?: boolean;
   tasks?: readonly string[];
   /** A request's kept headers have these values. The names are in lower case. */
   headers?: Record<string, string>;
@@ -58,6 +60,7 @@ export function lineTest(filter: LogFilter): (line: LoggedLine) => boolean {
     passesFilter(filter, line.type === 'client' ? {} : line) &&
     (!outcomes || hasOutcome(line)) &&
     (stalled === undefined || stalled === hasStalled(line)) &&
+    (!filter.rescued || wasRescued(line)) &&
     (!tasks || ('task' in line && tasks.has(line.task))) &&
     headers.every(([name, value]) => line.type === 'request' && line.headers?.[name] === value) &&
     (!hasId || hasId(line));
@@ -66,6 +69,10 @@ export function lineTest(filter: LogFilter): (line: LoggedLine) => boolean {
 /** As `max.failed` counts. A call that is in no share, such as a listing of models, can still have failed. */
 export function hasFailed({ outcome, stalls }: Pick<LoggedRequest, 'outcome' | 'stalls'>): boolean {
   return shareSampleOf({ api: null, outcome, stalls }, 'failed') === true;
+}
+
+function wasRescued(line: LoggedLine): boolean {
+  return line.type === 'request' && line.outcome === 'ok' && !!line.attempts?.slice(1).some(({ won }) => won);
 }
 
 export function writtenEpochMs(line: LoggedLine): number {

@@ -20,6 +20,7 @@ export function sieveOf(filter: LogFilter): Sieve {
     isBounded(written) && rangeSieve(written),
     types && ((line: string) => types.some((type) => line.includes(`"${type}"`))),
     stalled && ((line: string) => lacks(line, '"stalls":[]')),
+    filter.rescued && ((line: string) => line.includes('"attempts"')),
     outcomes && !outcomes.includes('ok') && ((line: string) => lacks(line, '"outcome":"ok"')),
     ...FILTER_KEYS.map((key) => filter[key] !== undefined && mentionSieve([filter[key]])),
     tasks && tasks.length <= MAX_TEXTS_SOUGHT && mentionSieve(tasks),

@@ -11,7 +11,7 @@ import { fileSource } from '../../src/log/file-source.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { toJsonl } from '../support/log-lines.ts';
 import { ago, burst, DAY, GAP, HOUR, logOf, MINUTE, startOverLog } from '../support/logged-proxy.ts';
-import { budget, readLog, send, until } from '../support/proxy.ts';
+import { budget, readLog, send, startProxy, until } from '../support/proxy.ts';
 
 const historyRead = (proxy) => expect.poll(async () => (await proxy.json('overview')).log).toBe('read');
 
@@ -174,6 +174,56 @@ describe('a range', () => {
     });
     expect(await read(80)).toMatchObject({ reading: { cutShort: false }, window: { requests: 80 } });
   });
+});
+
+describe.each(['', 'day', 'all'])('the list, with range=%s,', (range) => {
+  test('keeps what arrived from `since` and before `until`, slowest first by any measure', async () => {
+    const lines = [
+      ago(50 * MINUTE, { totalMs: 90_000 }),
+      ago(40 * MINUTE, { totalMs: 2000, firstTokenMs: 900 }),
+      ago(39 * MINUTE, { totalMs: 3000, firstTokenMs: 100, outcome: 'truncated' }),
+      ago(38 * MINUTE, { totalMs: 60_000, api: 'other' }),
+      ago(30 * MINUTE, { totalMs: 80_000 }),
+    ];
+    const [, late, long, socket] = lines.map(({ id }) => id);
+    const proxy = await startOverLog(lines);
+    await historyRead(proxy);
+    const route = `requests?range=${range}&since=${lines[1].at.replace('Z', '+00:00')}&until=${lines[4].at}`;
+    expect(await proxy.ids(route)).toEqual([socket, long, late]);
+    expect(await proxy.ids(`${route}&order=slowest`)).toEqual([long, late, socket]);
+    expect(await proxy.ids(`${route}&order=slowest&measure=firstToken&limit=1`)).toEqual([late]);
+    for (const bad of ['since=yesterday', 'order=fastest', 'since=2026-07-28&until=2026-07-27']) {
+      const reply = await proxy.get(`requests?range=${range}&${bad}`);
+      expect([reply.status, (await reply.json()).error]).toEqual([
+        400,
+        expect.stringMatching(`^${bad.slice(0, 5)}`),
+      ]);
+    }
+  });
+
+  test('finds what a second attempt rescued', async () => {
+    const won = (...flags) => ({
+      attempts: flags.map((won) => ({ reason: 'first', startMs: 0, stalls: [], won })),
+    });
+    const rescued = ago(MINUTE, won(false, true));
+    const others = [won(true, false), { ...won(false, true), outcome: 'truncated' }, {}];
+    const proxy = await startOverLog([rescued, ...others.map((fields) => ago(MINUTE, fields))]);
+    await historyRead(proxy);
+    expect(await proxy.ids(`requests?range=${range}&outcome=rescued`)).toEqual([rescued.id]);
+  });
+});
+
+test("a range's trend takes in a log that is added after it was viewed", async () => {
+  const clock = fakeClock();
+  const lines = (totalMs) => burst(30, 0, { at: new Date(clock.epochMs() - HOUR).toISOString(), totalMs });
+  const log = logOf(lines(1000));
+  const proxy = await startProxy('http://127.0.0.1:9', { clock, settings: { log } });
+  const firstPoint = async () =>
+    (await (await fetch(`${proxy.adminUrl}/api/tails?range=day`)).json()).trend.ys[0][0];
+  expect(await firstPoint()).toBe(1000);
+  writeFileSync(join(log.dir, 'other.jsonl'), toJsonl(lines(5000)));
+  clock.advance(11_000);
+  expect(await firstPoint()).toBe(5000);
 });
 
 test('a reading is shared, stops when all its askers leave, and only so many wait', async () => {

@@ -169,7 +169,7 @@ describe('finished requests', () => {
   test.each([
     ['requests?limit=-1', 'limit must be a whole number'],
     ['streams?limit=many', 'limit must be a whole number'],
-    ['requests?outcome=fine', 'outcome must be one of stalled, failed, ok'],
+    ['requests?outcome=fine', 'outcome must be one of stalled, failed, rescued, ok'],
     ['tails?measure=speed', 'measure must be one of queue'],
   ])('%s is refused with the reason', async (query, reason) => {
     const reply = await (await startAdmin()).get(`/api/${query}`);
@@ -246,12 +246,12 @@ describe('figures', () => {
       { budget: 'rest', model: 'm', verdict: { verdict: 'ok' } },
       { budget: 'rest', model: 'new', verdict: { verdict: 'thin' } },
     ]);
-    // The second model's last request ended at 41 s, and its line does not run on to the end.
-    const atSecond = (second) => tails.trend.ys.map((line) => line[second]);
-    expect([atSecond(0), atSecond(41), atSecond(100)]).toEqual([
-      [null, null, null],
-      [390, 2000, null],
-      [960, null, null],
+    // The second model's last request came at 39 s, and its line does not run on to the end.
+    const atSecond = (second) =>
+      tails.trend.ys.map((line) => line[tails.trend.x.indexOf(LOG_START + second * 1000)]);
+    expect([atSecond(30), atSecond(40)]).toEqual([
+      [400, 2000, null],
+      [500, null, null],
     ]);
     const halfway = tails.cdf.x.findIndex((ms) => ms >= 500);
     expect(tails.cdf.ys[0][halfway]).toBe(Math.floor(tails.cdf.x[halfway] / 10) / 100);

@@ -73,6 +73,41 @@ describeWith({ programs: ['chromium'] }, "the live page's habits", () => {
     await shows(page.locator(':focus')).toBe('Total');
   });
 
+  test('a stall far down a list that is held still is named above it', async () => {
+    const { clock, proxy, stream } = await startSteered();
+    const healthy = [];
+    for (let count = 0; count < 10; count++) healthy.push(await stream('healthy'));
+    const stuck = await stream('stuck');
+    const { page, open, details } = await visit(proxy.adminUrl);
+    await open.first().hover();
+    clock.advance(1500);
+    await Promise.all(healthy.map(({ token }) => token()));
+    clock.advance(1500);
+    await shows(open.last()).toMatch(/^stuck.*stalled/s);
+    await page.getByRole('button', { name: 'Newest stall: stuck' }).click();
+    await shows(details).toContain(stuck.id);
+  });
+
+  test('a cut list says so, grows without a jump, and a double click leaves the details open', async () => {
+    const proxy = await startOverLog(burst(60, MINUTE));
+    const { page, recent, details } = await visit(proxy.adminUrl, { reducedMotion: 'reduce' });
+    const more = page.getByRole('button', { name: 'Show more' });
+    await page.locator('.charts').waitFor();
+    await more.hover();
+    await shows(page.locator('.more')).toContain('These are the latest 25.');
+    const box = await recent.nth(24).boundingBox();
+    await more.click();
+    await shows(page.locator('.more')).toContain('These are the latest 50.');
+    expect(await recent.nth(24).boundingBox()).toEqual(box);
+    await more.click();
+    await expect.poll(async () => [await recent.count(), await more.count()]).toEqual([60, 0]);
+
+    await recent.last().getByRole('button').dblclick({ delay: 60 });
+    await shows(details).toContain('It did not stall or fail');
+    await page.mouse.click(20, 20);
+    await expect.poll(() => details.count()).toBe(0);
+  });
+
   test('long names are shown whole at any width, and a line keeps its colour', async () => {
     const proxy = await startOverLog(LLAMAS.map((model) => ago(MINUTE, { model, app: model })));
     const { page, recent, rows } = await visit(proxy.adminUrl);

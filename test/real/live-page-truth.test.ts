@@ -103,6 +103,12 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     expect(problems).toEqual([]);
   });
 
+  test('a request that a shutdown cut off says so', async () => {
+    const cut = ago(MINUTE, { outcome: 'shutdown' });
+    const { details } = await visit(`${(await startOverLog([cut])).adminUrl}/#id=${cut.id}`);
+    await shows(details).toContain("Cause: tailspan's shutdown");
+  });
+
   test('a range reads the log, and each figure says what it covers', async () => {
     const night = burst(30, 5 * HOUR, { totalMs: 1540, stalls: GAP, outcome: 'aborted' });
     const proxy = await startOverLog([...night, ...burst(220, MINUTE, { totalMs: 66 })], {
@@ -111,13 +117,14 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     const { page, problems, recent, rows } = await visit(proxy.adminUrl);
     const tails = rows('Tails by model');
     await shows(tails).toMatch(/250.*1.54 s.*p95 66 ms of 1.2 s\s+latest 200 only\s+ok/s);
-    expect(await page.getByRole('img', { name: 'against test: p95 1.2 s' }).count()).toBe(2);
+    expect(await page.getByRole('application', { name: 'against test: p95 1.2 s' }).count()).toBe(2);
 
     await page.getByRole('button', { name: 'Day' }).click();
     await shows(tails).toMatch(/p95 ≥ 1.54 s of 1.2 s\s+over: unfinished\s+12% stalled, over 1%/);
     await shows(page.getByRole('list', { name: 'Budgets' })).toMatch(
       /≥ 1.54 s.*stalled\s+n = 250\s+12% of 1%\s+over/s,
     );
+    await shows(page.locator('.charts')).toContain('30 requests stalled and never finished');
     await page.getByRole('button', { name: 'Queue' }).click();
     await shows(page.locator('.charts')).toMatch(/(No request here has a sample.*){2}/s);
 
@@ -143,7 +150,7 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     await shows(page.getByRole('status')).toBe('live');
 
     await page.route('**/api/requests?*', (route) => route.fulfill({ status: 502, body: 'Bad gateway' }));
-    await shows(page.getByRole('region', { name: 'Recent requests' })).toContain('not updating');
+    await shows(page.getByRole('region', { name: 'Requests' })).toContain('not updating');
     await shows(page.getByRole('status')).toBe('partly stale');
   });
 

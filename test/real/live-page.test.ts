@@ -92,8 +92,8 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
 
     await shows(rows('Tails by model')).toMatch(/^<img.*thin: n = 1.*busy.*over by/s);
     await shows(page.locator('main')).toContain('Latest requests (31)');
-    await page.locator('.u-over').first().hover();
-    await shows(page.locator('.u-legend').first()).toMatch(/<img src=x.*busy.*\d%/s);
+    await page.locator('.cdf .u-over').hover({ position: { x: 1, y: 1 } });
+    await shows(page.locator('.cdf .readout')).toMatch(/% within/);
     await page.getByRole('button', { name: 'First token' }).click();
     await shows(rows('Tails by model')).toContain('no objective');
 

@@ -38,7 +38,7 @@ export function useBrowser() {
       page,
       problems,
       open: rows('Open streams'),
-      recent: rows('Recent requests'),
+      recent: rows(/^Requests$/),
       details: page.getByRole('dialog'),
       rows,
     };

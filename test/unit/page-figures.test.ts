@@ -1,40 +1,84 @@
 import { expect, test } from 'vitest';
 import { Ledger } from '../../src/analysis/ledger.ts';
-import { seededRandom } from '../../src/core/random.ts';
-import { SettledTrends } from '../../src/live/curves.ts';
 import { tailsOf } from '../../src/live/tails.ts';
 import { taskStepsOf } from '../../src/live/task-steps.ts';
+import { unusualAbout } from '../../src/live/usual.ts';
 import { bareId } from '../../src/log/id-match.ts';
-import { atMs, LOG_START, logNormal, requests } from '../support/log-lines.ts';
+import { atMs, LOG_START, requests } from '../support/log-lines.ts';
 
 const objectives = [{ measure: 'firstToken', quantile: 'p95', limitMs: 500 }];
 const budgets = [{ name: 'all', match: {}, stall: {}, objectives }];
 
-function tails(lines, measure = 'total') {
+function tails(lines, measure = 'total', nowEpochMs = Infinity) {
   const ledger = new Ledger({ budgets });
   for (const line of lines) ledger.add(line);
-  return tailsOf(ledger, { budgets, taskIdleMs: 0, window: 200, leastSamples: 200 })(measure);
+  return tailsOf(ledger, { budgets, taskIdleMs: 0, window: 200, nowEpochMs })(measure);
 }
 
-test('no past point of the trend moves as long requests end, the step grows and the window slides', () => {
-  const random = seededRandom(3);
-  const endOf = ({ at, totalMs }) => Date.parse(at) + totalMs;
-  const all = requests(1500, () => ({ totalMs: logNormal(random, 3000, 1.2) })).sort(
-    (a, b) => endOf(a) - endOf(b),
+const FAILED = { outcome: 'upstream_error', status: 503, totalMs: 20 };
+const lineOf = ({ models, trend }, model, part = 'ys') =>
+  trend[part][models.findIndex((row) => row.model === model)];
+
+test('a point is of the requests that arrived in its step, and there is none without them', () => {
+  const busy = requests(600, (second) =>
+    second >= 240 && second < 360 ? FAILED : { totalMs: second < 60 ? 200_000 : 900 },
   );
-  const trends = new SettledTrends();
-  const drawn = new Map();
-  let compared = 0;
-  for (let count = 30; count <= all.length; count += 35) {
-    const { x, ys } = trends.settle('live', tails(all.slice(Math.max(0, count - 600), count))).trend;
-    for (const [index, at] of x.slice(0, -1).entries()) {
-      if (drawn.has(at)) {
-        expect(ys[0][index]).toBe(drawn.get(at));
-        compared++;
-      } else if (ys[0][index] !== null) drawn.set(at, ys[0][index]);
-    }
-  }
-  expect(compared).toBeGreaterThan(1000);
+  const all = tails([...busy, ...requests(120, () => ({ model: 'gone' }))]);
+  expect([all.trend.x[0], all.trend.stepMs]).toEqual([LOG_START, 30_000]);
+  const eachMinute = (line) => line.filter((_, step) => step % 2 === 0);
+  expect(eachMinute(lineOf(all, 'm'))).toEqual([200_000, 900, 900, 900, null, null, 900, 900, 900, 900]);
+  expect(eachMinute(lineOf(all, 'm', 'failed'))).toEqual([0, 0, 0, 0, 30, 30, 0, 0, 0, 0]);
+  expect(lineOf(all, 'gone').findLastIndex((ms) => ms !== null)).toBe(3);
+});
+
+test('the newest steps have no point until most of their requests can have ended', () => {
+  const lines = requests(60, () => ({ totalMs: 10_000 }));
+  const lastPoint = (nowMs) => tails(lines, 'total', LOG_START + nowMs).trend.ys[0].findLastIndex(Boolean);
+  expect([lastPoint(69_000), lastPoint(90_000)]).toEqual([4, 5]);
+});
+
+test('among 39 models, the slowest, one that slowed for a while and one that failed are in the first six', () => {
+  const lines = [
+    ...requests(3600, (index) => ({ model: `busy-${index % 36}`, totalMs: 1000 + (index % 36) })),
+    ...requests(30, () => ({ model: 'slow', totalMs: 9000 })),
+    ...requests(30, () => ({ model: 'down', ...FAILED })),
+    ...requests(90, (index) => ({
+      model: 'spike',
+      at: atMs(index * 40_000),
+      totalMs: index >= 30 && index < 34 ? 300 : 100,
+    })),
+  ];
+  const { models, names } = tails(lines);
+  expect(models.slice(0, 6).map(({ model }) => model)).toEqual(
+    expect.arrayContaining(['slow', 'down', 'spike']),
+  );
+  expect([models.length, names.models.length]).toEqual([30, 39]);
+});
+
+test.each([
+  ['were aborted', { outcome: 'aborted', totalMs: 300, stalls: [{ kind: 'first_token' }] }, 'over'],
+  ['were held back', { firstTokenMs: 100, committedMs: 900 }, 'over'],
+  ['are quick, after many slow ones', { firstTokenMs: 100 }, 'ok'],
+])('the CDF agrees with the verdict when some of the latest %s', (_, fields, verdict) => {
+  const lines = requests(400, (index) => (index >= 380 ? fields : { firstTokenMs: index < 200 ? 900 : 100 }));
+  const { models, cdf } = tails(lines, 'firstToken');
+  const within = cdf.ys[0][cdf.x.findLastIndex((ms) => ms <= 500)];
+  expect([models[0].verdict.verdict, within]).toEqual([verdict, verdict === 'ok' ? 1 : 0.9]);
+});
+
+test("a good call is held against its own model's calls, if there are enough", () => {
+  const usual = { firstTokenMs: 300, tokensPerSecond: 100, inputTokens: 1000, outputTokens: 100 };
+  const peers = requests(40, (index) => ({
+    ...usual,
+    ...(index % 2 && { model: 'other', firstTokenMs: 9000 }),
+  }));
+  const [slow, plain] = requests(2, (index) =>
+    index ? usual : { ...usual, firstTokenMs: 900, outputTokens: 4000 },
+  );
+  expect(unusualAbout(slow, peers)).toBe(
+    "Against the median of this model's latest 20 good calls, its first token took 900 ms (usually 300 ms) and its reply had 4,000 tokens (usually 100).",
+  );
+  expect([unusualAbout(plain, peers), unusualAbout(slow, peers.slice(2))]).toEqual([null, null]);
 });
 
 test.each(['firstToken', 'total'])(

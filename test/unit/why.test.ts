@@ -227,3 +227,21 @@ test("a ticket has the provider's ids and leaves out the names of the app and th
   );
   expect(text).not.toContain('acme');
 });
+
+test('the ticket of a frozen stream has its present silence as the longest gap', () => {
+  const open = {
+    outcome: null,
+    totalMs: null,
+    ageMs: 15_000,
+    silentMs: 14_500,
+    maxGapMs: 24,
+    maxGapAtMs: 300,
+  };
+  expect(ticketText(requestRecord(open))).toContain('longest gap 14.5 s');
+});
+
+test('the sentence and the ticket of a reply that was held back say what the app waited', () => {
+  const ticket = (committedMs) => ticketText(requestRecord({ firstTokenMs: 67, committedMs, totalMs: 3300 }));
+  expect(ticket(3300)).toMatch(/the app waited 3.3 s for a reply that was held back.*held until 3.3 s/s);
+  expect(ticket(68)).not.toContain('held');
+});

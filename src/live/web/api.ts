@@ -15,6 +15,8 @@ export interface Polled<Data> {
   /** The last answer to this very question. It stays through a failure, unless the thing is `missing`. */
   data: Data | null;
   failure: Failure | null;
+  /** The `limit` that `data` was asked with. */
+  limit?: number;
   /** The body of a reply that was not a success. */
   complaint: { error?: string } | null;
 }
@@ -49,7 +51,8 @@ export function usePoll<Data>(
     return keepAsking(url, options, (polled) =>
       setLast((before) => {
         const keeps = before.question === question && polled.failure !== 'missing';
-        return { ...polled, data: polled.data ?? (keeps ? before.data : null), question };
+        const { data, limit } = polled.data === null && keeps ? before : { ...polled, limit: options.limit };
+        return { ...polled, data, limit, question };
       }),
     );
   }, [question, options.limit]);

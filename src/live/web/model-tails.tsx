@@ -1,19 +1,19 @@
 import type { JSX } from 'preact';
 import { useRef } from 'preact/hooks';
-import { MIN_VERDICT_SAMPLES } from '../../analysis/verdicts.ts';
 import { formatCount, formatDuration } from '../../core/format.ts';
 import type { RequestMeasure } from '../../core/samples.ts';
-import { type Curves, type ModelTail, type RangeName, type Tails, tailKey } from '../views.ts';
-import type { PageAddress } from './address.ts';
-import { usePoll } from './api.ts';
+import { type ModelTail, type RangeName, type Tails, tailKey } from '../views.ts';
+import { MEASURE_TABS, measureOf, type PageAddress } from './address.ts';
+import type { Polled } from './api.ts';
 import { Badge, Name } from './badge.tsx';
-import { Chart, type ChartLimit, Swatch } from './chart.tsx';
+import { Swatch } from './chart.tsx';
 import { Panel, Tabs } from './panel.tsx';
+import { endsSelection } from './request-table.tsx';
+import { TailCharts } from './tail-charts.tsx';
 import { Budgets, Gauge, ShareBadge, VerdictBadge } from './verdicts.tsx';
 import { formatName, formatTime, MEASURE_NAMES } from './words.ts';
 
-const TABS: readonly RequestMeasure[] = ['total', 'firstToken', 'firstContent', 'maxGap', 'queue'];
-const RANGE_POLL_MS = 5000;
+const MAX_LINES = 6;
 
 const FIGURES: Record<string, (row: ModelTail) => string> = {
   Requests: (row) => formatCount(row.requests),
@@ -24,16 +24,14 @@ const FIGURES: Record<string, (row: ModelTail) => string> = {
   p99: (row) => formatDuration(row.figures?.p99 ?? null),
 };
 
-export function ModelTails({
-  range,
-  address,
-}: {
+interface ModelTailsProps {
+  polled: Polled<Tails>;
   range: RangeName | null;
   address: PageAddress;
-}): JSX.Element {
-  const measure = TABS.find((tab) => tab === address.choices.measure) ?? 'total';
-  const options = range ? { fromLog: true, everyMs: RANGE_POLL_MS } : {};
-  const polled = usePoll<Tails>('tails', { measure, range: range ?? '' }, options);
+}
+
+export function ModelTails({ polled, range, address }: ModelTailsProps): JSX.Element {
+  const measure = measureOf(address.choices);
   const tails = polled.data;
   const slots = useRef(new Map<string, number>());
   // The tabs stay as they were while another one loads.
@@ -53,7 +51,7 @@ export function ModelTails({
       {tails && <Coverage tails={tails} range={range} />}
       <Tabs
         label="Measure"
-        values={TABS.filter((tab) => tab !== 'firstContent' || judgesContent || tab === measure)}
+        values={MEASURE_TABS.filter((tab) => tab !== 'firstContent' || judgesContent || tab === measure)}
         chosen={measure}
         nameOf={tabName}
         onChoose={(tab) => address.choose({ measure: tab === 'total' ? '' : tab })}
@@ -63,7 +61,7 @@ export function ModelTails({
   return (
     <Panel id="tails-title" title="Tails by model" heading={heading} polled={polled} fromLog={range !== null}>
       {tails?.models.length ? (
-        <Figures tails={tails} measure={measure} slots={slots.current} />
+        <Figures tails={tails} measure={measure} slots={slots.current} address={address} />
       ) : (
         <p class="empty">
           {range ? `The log has no model call in the last ${range}.` : 'No model call has finished yet.'}
@@ -103,13 +101,13 @@ interface FiguresProps {
   tails: Tails;
   measure: RequestMeasure;
   slots: Map<string, number>;
+  address: PageAddress;
 }
 
-function Figures({
-  tails: { models, modelsLeftOut, cdf, trend },
-  measure,
-  slots,
-}: FiguresProps): JSX.Element {
+function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element {
+  const { models, modelsLeftOut } = tails;
+  const isChosen = ({ model }: ModelTail): boolean => model === address.choices.model;
+  const withLines = models.toSorted((a, b) => Number(isChosen(b)) - Number(isChosen(a))).slice(0, MAX_LINES);
   // By name, so that rows stay put when one model overtakes another.
   const rows = models
     .map((row, rank) => {
@@ -118,25 +116,19 @@ function Figures({
       return { row, rank, key: tailKey(row), suffix, label: formatName(row.model) + suffix };
     })
     .sort((a, b) => a.label.localeCompare(b.label));
-  const charted = rows.filter(({ rank }) => rank < cdf.ys.length);
+  const charted = rows.filter(({ row }) => withLines.includes(row));
   assignSlots(
     slots,
     charted.map(({ key }) => key),
   );
-  const lines = charted.map(({ key, label }) => ({ label, slot: slots.get(key) ?? 0 }));
-  const drawn = charted.map(({ row }) => row).filter(({ figures }) => figures !== null);
-  // A logarithmic axis has no place for these, which are what a proxy without a queue has.
-  const isInstant = drawn.every(({ figures }) => (figures?.max ?? 0) < 1);
-  const inRowOrder = ({ x, ys }: Curves): Curves => ({
-    x,
-    ys: isInstant ? [] : charted.map(({ rank }) => ys[rank] ?? []),
-  });
-  const noSamples =
-    drawn.length > 0
-      ? 'Every sample is under 1 ms.'
-      : `No request here has a sample of “${MEASURE_NAMES[measure]}”.`;
   return (
     <>
+      <TailCharts
+        tails={tails}
+        measure={measure}
+        charted={charted.map((line) => ({ ...line, slot: slots.get(line.key) ?? 0 }))}
+        address={address}
+      />
       <table class="tails" aria-label="Tails by model">
         <thead>
           <tr>
@@ -151,72 +143,46 @@ function Figures({
           </tr>
         </thead>
         <tbody>
-          {rows.map(({ row, rank, key, suffix }) => (
+          {rows.map(({ row, key, suffix }) => (
             <ModelRow
               key={key}
               row={row}
               suffix={suffix}
-              slot={rank < lines.length ? slots.get(key) : undefined}
+              slot={withLines.includes(row) ? slots.get(key) : undefined}
+              isChosen={isChosen(row)}
+              onChoose={() => address.listSlowest({ model: row.model ?? '' })}
             />
           ))}
         </tbody>
       </table>
       {modelsLeftOut > 0 && (
         <p class="left-out">
-          Models left out: {formatCount(modelsLeftOut)}. Those over an objective come first.
+          Models left out: {formatCount(modelsLeftOut)}. The worst are shown, and the list's filter has the
+          rest.
         </p>
       )}
-      <div class="charts">
-        <Chart
-          kind="cdf"
-          title="Latency CDF"
-          note="the share of requests within a time"
-          emptyNote={noSamples}
-          lines={lines}
-          limits={limitsOf(drawn, null)}
-          curves={inRowOrder(cdf)}
-        />
-        <Chart
-          kind="trend"
-          title="p95 over time"
-          note={`of the latest ${trend.leastSamples} samples, or of ${formatDuration(trend.stepMs)} if that holds more`}
-          emptyNote={isInstant ? noSamples : `A line starts at ${MIN_VERDICT_SAMPLES} samples.`}
-          lines={lines}
-          limits={limitsOf(drawn, 'p95')}
-          curves={inRowOrder(trend)}
-        />
-      </div>
     </>
   );
 }
 
-/** The objectives of these rows, each once. A chart of one quantile has no use for those on another. */
-function limitsOf(rows: readonly ModelTail[], only: 'p95' | null): ChartLimit[] {
-  const limits = new Map<string, { ms: number; budgets: Set<string> }>();
-  for (const { budget, objectives } of rows) {
-    for (const { quantile, limitMs: ms } of objectives) {
-      if (only !== null && quantile !== only) continue;
-      const name = `${quantile} ${formatDuration(ms)}`;
-      limits.set(name, {
-        ms,
-        budgets: (limits.get(name)?.budgets ?? new Set<string>()).add(formatName(budget)),
-      });
-    }
-  }
-  return [...limits].map(([name, { ms, budgets }]) => ({
-    label: `${[...budgets].sort().join(', ')}: ${name}`,
-    ms,
-  }));
+interface ModelRowProps {
+  row: ModelTail;
+  suffix: string;
+  slot?: number;
+  isChosen: boolean;
+  onChoose(): void;
 }
 
-function ModelRow({ row, suffix, slot }: { row: ModelTail; suffix: string; slot?: number }): JSX.Element {
+function ModelRow({ row, suffix, slot, isChosen, onChoose }: ModelRowProps): JSX.Element {
   const { verdict, sharesOver } = row;
   return (
-    <tr>
+    <tr class={isChosen ? 'chosen' : ''} onClick={(event) => endsSelection(event) || onChoose()}>
       <th scope="row" class="model">
         <Swatch slot={slot ?? -1} />
-        <Name name={row.model} />
-        {suffix}
+        <button type="button" title="List its slowest requests">
+          <Name name={row.model} />
+          {suffix}
+        </button>
       </th>
       {Object.entries(FIGURES).map(([title, figure]) => (
         <td key={title} class="number" data-title={title}>

@@ -7,7 +7,7 @@ import { usePoll } from './api.ts';
 import { Status } from './badge.tsx';
 import { Panel } from './panel.tsx';
 import { silenceOf } from './phases.ts';
-import { type RequestColumn, RequestTable } from './request-table.tsx';
+import { isStalledNow, type RequestColumn, RequestTable } from './request-table.tsx';
 import { Bar, BarKey } from './track.tsx';
 import { formatName, formatTokens } from './words.ts';
 
@@ -32,9 +32,20 @@ export function OpenStreams({ open, onOpen }: { open: number; onOpen(id: string)
     },
     { title: 'Timeline', kind: 'bar', cell: (row) => <Bar record={row} scaleMs={scaleMs} /> },
   ];
+  // Its row may be out of sight: the list can be scrolled, and holds still under the pointer.
+  const flaggedAgoMs = ({ ageMs, stalls }: OpenRecord): number => ageMs - (stalls.at(-1)?.atMs ?? 0);
+  const [newest] = streams.filter(isStalledNow).sort((a, b) => flaggedAgoMs(a) - flaggedAgoMs(b));
   const heading = (
     <>
-      <p>Stalled first, then oldest</p>
+      <p class="lead">
+        {newest ? (
+          <button type="button" onClick={() => onOpen(newest.id)}>
+            Newest stall: {formatName(newest.model ?? newest.path)}
+          </button>
+        ) : (
+          'Stalled first, then oldest'
+        )}
+      </p>
       <BarKey />
     </>
   );
@@ -42,6 +53,7 @@ export function OpenStreams({ open, onOpen }: { open: number; onOpen(id: string)
     <Panel id="open-title" title="Open streams" heading={heading} polled={polled}>
       <div class="scroller">
         <RequestTable
+          key={polled.limit}
           label="Open streams"
           rows={streams}
           columns={columns}
@@ -49,10 +61,13 @@ export function OpenStreams({ open, onOpen }: { open: number; onOpen(id: string)
           onOpen={onOpen}
         />
         {streams.length === 0 && <p class="empty">No stream is open.</p>}
-        {streams.length === limit && open > limit && (
-          <button type="button" class="more" onClick={() => setLimit(limit * 2)}>
-            Show more ({formatCount(limit)} of {formatCount(open)})
-          </button>
+        {streams.length === polled.limit && open > streams.length && (
+          <p class="more">
+            {formatCount(streams.length)} of {formatCount(open)}.{' '}
+            <button type="button" onClick={() => setLimit(streams.length * 2)}>
+              Show more
+            </button>
+          </p>
         )}
       </div>
     </Panel>

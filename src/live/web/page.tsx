@@ -1,8 +1,8 @@
 import { type JSX, render } from 'preact';
 import { useEffect, useReducer } from 'preact/hooks';
 import { formatCount } from '../../core/format.ts';
-import { type Overview, RANGE_NAMES, type RangeName } from '../views.ts';
-import { type PageAddress, useAddress } from './address.ts';
+import { type Overview, RANGE_NAMES, type RangeName, type Tails } from '../views.ts';
+import { measureOf, type PageAddress, useAddress } from './address.ts';
 import { type Failure, FailureCount, usePoll } from './api.ts';
 import { Badge } from './badge.tsx';
 import { ModelTails } from './model-tails.tsx';
@@ -13,6 +13,7 @@ import { RequestDetails } from './request-details.tsx';
 import { Welcome } from './welcome.tsx';
 import { zoneName } from './words.ts';
 
+const RANGE_POLL_MS = 5000;
 const RANGE_TITLES = { live: 'Live', hour: 'Hour', day: 'Day', week: 'Week' };
 
 function Page(): JSX.Element {
@@ -64,6 +65,11 @@ function Sections(props: { overview: Overview; address: PageAddress; stale: bool
   const range: RangeName | null =
     RANGE_NAMES.find((name) => hasLog && name === address.choices.range) ?? null;
   const welcomes = !hasModelCall && log !== 'reading' && range === null && address.choices.find === '';
+  const tails = usePoll<Tails>(
+    welcomes ? null : 'tails',
+    { measure: measureOf(address.choices), range: range ?? '' },
+    range ? { fromLog: true, everyMs: RANGE_POLL_MS } : {},
+  );
   return (
     <main class={props.stale ? 'stale' : ''}>
       {welcomes && <Welcome overview={overview} />}
@@ -76,7 +82,9 @@ function Sections(props: { overview: Overview; address: PageAddress; stale: bool
               values={['live', ...RANGE_NAMES] as const}
               chosen={range ?? 'live'}
               nameOf={(name) => RANGE_TITLES[name]}
-              onChoose={(name) => address.choose({ range: name === 'live' ? '' : name })}
+              onChoose={(name) =>
+                address.choose({ range: name === 'live' ? '' : name, since: '', until: '' })
+              }
             />
           )}
           {log === 'off' && <p>The log is off, so the page has only what is in memory.</p>}
@@ -84,8 +92,10 @@ function Sections(props: { overview: Overview; address: PageAddress; stale: bool
           <p class="zone">Times are in {zoneName()}</p>
         </div>
       )}
-      {!welcomes && <ModelTails range={range} address={address} />}
-      {(!welcomes || kept > 0) && <RecentRequests overview={overview} range={range} address={address} />}
+      {!welcomes && <ModelTails polled={tails} range={range} address={address} />}
+      {(!welcomes || kept > 0) && (
+        <RecentRequests overview={overview} names={tails.data?.names} range={range} address={address} />
+      )}
     </main>
   );
 }

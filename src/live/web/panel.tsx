@@ -21,7 +21,9 @@ export function Panel({ id, title, heading, polled, fromLog, children }: PanelPr
   return (
     <section aria-labelledby={id} aria-busy={data === null && failure === null}>
       <header>
-        <h2 id={id}>{title}</h2>
+        <h2 id={id} tabIndex={-1}>
+          {title}
+        </h2>
         {failure && <Badge tone="warn">not updating</Badge>}
         {heading}
       </header>

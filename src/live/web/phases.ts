@@ -1,7 +1,7 @@
 // From a record's instants to the stretches of time between them.
 import type { OpenRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
-import { longestGapOf } from '../longest-gap.ts';
+import { longestGapOf } from '../../explain/longest-gap.ts';
 import { type AnyRecord, elapsedMs, hasReply } from './words.ts';
 
 export interface TrackSegment {

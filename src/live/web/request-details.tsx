@@ -2,12 +2,14 @@ import type { JSX } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { formatDuration } from '../../core/format.ts';
 import { printable } from '../../core/text.ts';
+import { mainCause, wholeWait } from '../../explain/waits.ts';
 import type { Lookup } from '../views.ts';
 import { linkTo, type PageAddress } from './address.ts';
 import { type Failure, type Polled, usePoll } from './api.ts';
 import { Badge, Name, Status } from './badge.tsx';
 import { CopyButton } from './copy-button.tsx';
 import { AllFacts } from './facts.tsx';
+import { endsSelection } from './request-table.tsx';
 import { TokenChart } from './token-chart.tsx';
 import { Attempts, Steps, TaskCalls } from './waterfalls.tsx';
 import { CAUSE_NAMES, formatName, hasReply, hasTimes, stallName } from './words.ts';
@@ -39,11 +41,19 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
   );
   const { data } = polled;
   const failure = polled.failure ?? (data?.request.outcome ? null : pageFailure);
+  const wasClicked = useRef(false);
+  const onClick = (event: JSX.TargetedMouseEvent<HTMLDialogElement>): void => {
+    // The second half of the double click that opened it lands on whatever is now under the pointer.
+    wasClicked.current ||= event.detail < 2;
+    if (!wasClicked.current) event.stopPropagation();
+    else if (isOnBackdrop(event) && !endsSelection(event)) event.currentTarget.close();
+  };
   return (
     <dialog
       ref={dialog}
       aria-labelledby="details-title"
-      closedby="any"
+      onMouseDown={(event) => event.detail > 1 && !wasClicked.current && event.preventDefault()}
+      onClickCapture={onClick}
       onClose={() => isMounted.current && address.close()}
     >
       <header>
@@ -69,19 +79,33 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
   );
 }
 
-function Explanation({
-  lookup: { request, why, ticket },
-  link,
-}: {
-  lookup: Lookup;
-  link: string;
-}): JSX.Element {
+function isOnBackdrop({
+  target,
+  currentTarget,
+  offsetX,
+  clientY,
+}: JSX.TargetedMouseEvent<HTMLElement>): boolean {
+  const { width, top, bottom } = currentTarget.getBoundingClientRect();
+  return target === currentTarget && (offsetX < 0 || offsetX > width || clientY < top || clientY > bottom);
+}
+
+/** A request that passed no limit has no cause, but someone still took most of its time. */
+function causeText({ request, why: { cause } }: Lookup): string {
+  if (cause === null) return `Most of its time: ${CAUSE_NAMES[mainCause(wholeWait(request))]}`;
+  if (cause === 'proxy' && (request.outcome === 'shutdown' || request.error === 'shutting_down'))
+    return "Cause: tailspan's shutdown";
+  return `Cause: ${CAUSE_NAMES[cause] ?? printable(cause)}`;
+}
+
+function Explanation({ lookup, link }: { lookup: Lookup; link: string }): JSX.Element {
+  const { request, why, unusual, ticket } = lookup;
   return (
     <>
-      <div class={why.cause === null ? 'why quiet' : 'why bad'}>
+      <div class={why.cause === null ? (unusual ? 'why warn' : 'why quiet') : 'why bad'}>
         <p>{printable(why.text)}</p>
+        {unusual && <p class="unusual">{unusual}</p>}
         <div>
-          {why.cause && <strong>Cause: {CAUSE_NAMES[why.cause] ?? printable(why.cause)}</strong>}
+          <strong>{causeText(lookup)}</strong>
           <CopyButton label="Copy link" text={link} />
           <CopyButton label="Copy for a ticket" text={ticket} />
         </div>

@@ -141,8 +141,7 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
       this.forceUpdate();
     };
     const open = (event: MouseEvent): void => {
-      // The click that ends a drag over text is not a request to open the row.
-      if (!(event.target instanceof HTMLButtonElement) && getSelection()?.isCollapsed === false) return;
+      if (endsSelection(event)) return;
       this.#openedId = row.id;
       onOpen(row.id);
     };
@@ -169,7 +168,12 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
   }
 }
 
-function isStalledNow(row: AnyRecord): boolean {
+/** The click that ends a drag over text is not a choice of its row. */
+export function endsSelection({ target }: MouseEvent): boolean {
+  return !(target instanceof HTMLButtonElement) && getSelection()?.isCollapsed === false;
+}
+
+export function isStalledNow(row: AnyRecord): boolean {
   return row.outcome === null && row.stalledNow.length > 0;
 }
 

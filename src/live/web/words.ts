@@ -27,7 +27,7 @@ export const CAUSE_NAMES: Record<Cause, string> = {
   connect: 'the connection',
   queue: "tailspan's queue",
   client: 'the client',
-  proxy: "tailspan's own pause",
+  proxy: 'tailspan itself',
 };
 
 /** A wait that is not the provider's is named by its cause, so that nobody blames the provider for it. */
@@ -67,6 +67,18 @@ export function formatTime(at: string | number): string {
   const time = date.toLocaleTimeString('en-GB');
   if (date.toDateString() === new Date().toDateString()) return time;
   return `${date.toLocaleDateString('en', { month: 'short', day: 'numeric' })} ${time}`;
+}
+
+/** Such as `14:20 to 14:50`. */
+export function formatSpan(fromEpochMs: number, toEpochMs: number): string {
+  const hasSeconds = fromEpochMs % 60_000 > 0 || toEpochMs % 60_000 > 0;
+  const [from, to] = [fromEpochMs, toEpochMs].map((at) =>
+    formatTime(at).slice(0, hasSeconds ? undefined : -3),
+  );
+  if (!Number.isFinite(fromEpochMs)) return Number.isFinite(toEpochMs) ? `before ${to}` : 'any time';
+  if (!Number.isFinite(toEpochMs)) return `from ${from}`;
+  const isOneDay = new Date(fromEpochMs).toDateString() === new Date(toEpochMs).toDateString();
+  return `${from} to ${isOneDay ? to?.split(' ').at(-1) : to}`;
 }
 
 /** A local date and time in full, with the zone that all the page's times are in. */
