@@ -124,10 +124,32 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: llm, upstream: gpu, replica: 'gpu-1:8000' }
             exp_annotations:
-              summary: Replica gpu-1:8000 of upstream gpu has been resting for 2m; its peers carry its load
+              summary: Replica gpu-1:8000 of upstream gpu has been resting for 2m; others carry its load
               dashboard: /d/tailspan?var-upstream=gpu
               runbook: docs/alerts.md#tailspanreplicaresting
       - { alertname: TailspanReplicaResting, eval_time: 20m }
+
+  - name: one replica of two rests, then both, and they are back; another upstream rests with no traffic
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_replica_resting{job="llm",instance="a",upstream="gpu",replica="gpu-1:8000"}', values: '0 1x12 0x6' }
+      - { series: 'tailspan_replica_resting{job="llm",instance="a",upstream="gpu",replica="gpu-2:8000"}', values: '0x7 1x5 0x6' }
+      - { series: 'tailspan_replica_resting{job="llm",instance="a",upstream="gpu",replica="fallback"}', values: '0x20' }
+      - { series: 'tailspan_replica_resting{job="llm",instance="b",upstream="gpu",replica="gpu-1:8000"}', values: '0x20' }
+      - { series: 'tailspan_attempts_total{job="llm",instance="a",upstream="gpu",replica="fallback",reason="failed",result="won"}', values: '0+5x20' }
+      - { series: 'tailspan_replica_resting{job="llm",instance="a",upstream="idle",replica="gpu-3:8000"}', values: '1x20' }
+      - { series: 'tailspan_attempts_total{job="llm",instance="a",upstream="idle",replica="fallback",reason="failed",result="won"}', values: '9x20' }
+    alert_rule_test:
+      - { alertname: TailspanFallbackInUse, eval_time: 7m }
+      - alertname: TailspanFallbackInUse
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, upstream: gpu }
+            exp_annotations:
+              summary: Upstream gpu keeps failing, so its traffic has moved to the fallback
+              dashboard: /d/tailspan?var-upstream=gpu
+              runbook: docs/alerts.md#tailspanfallbackinuse
+      - { alertname: TailspanFallbackInUse, eval_time: 14m }
 
   - name: one hedge over the limit among many unsafe ones, and then a limit that stays used up
     interval: 1m

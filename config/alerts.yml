@@ -127,9 +127,20 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; its peers carry its load
+          summary: Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; others carry its load
           dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
           runbook: docs/alerts.md#tailspanreplicaresting
+      - alert: TailspanFallbackInUse
+        expr: |-
+          max by (job, upstream) (min by (job, instance, upstream) (tailspan_replica_resting{replica!="fallback"})) > 0
+          # With no traffic, nothing tests an upstream, and it would rest for ever.
+          and sum by (job, upstream) (increase(tailspan_attempts_total{replica="fallback"}[5m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Upstream {{ $labels.upstream }} keeps failing, so its traffic has moved to the fallback
+          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          runbook: docs/alerts.md#tailspanfallbackinuse
       - alert: TailspanHedgeLimitExhausted
         expr: round(sum by (job, budget) (increase(tailspan_hedges_skipped_total{reason="limit"}[10m]))) >= 5
         for: 2m

@@ -198,7 +198,18 @@ const ALERTS: AlertRule[] = [
     expr: [`max by (job, upstream, replica) (${METRICS.replicaResting.name}) > 0`],
     for: '2m',
     summary:
-      'Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; its peers carry its load',
+      'Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; others carry its load',
+    dashboard: UPSTREAM_DASHBOARD,
+  },
+  {
+    name: 'TailspanFallbackInUse',
+    severity: 'warning',
+    expr: [
+      `max by (job, upstream) (min by (job, instance, upstream) (${series(METRICS.replicaResting.name, 'replica!="fallback"')})) > 0`,
+      '# With no traffic, nothing tests an upstream, and it would rest for ever.',
+      `and ${increaseBy('job, upstream', series(METRICS.attempts.name, 'replica="fallback"'), '5m')} > 0`,
+    ],
+    summary: 'Upstream {{ $labels.upstream }} keeps failing, so its traffic has moved to the fallback',
     dashboard: UPSTREAM_DASHBOARD,
   },
   {

@@ -1,3 +1,4 @@
+import { FALLBACK } from '../core/record.ts';
 import type { NameFilter, TimeRange } from '../log/filter.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
 import { type Baseline, compare, type Difference } from './baseline.ts';
@@ -34,6 +35,8 @@ export interface Report {
   groups: Group[];
   stages: Stage[];
   hedges: HedgeTotals;
+  /** Requests that a fallback answered. */
+  fallbackAnswered: number;
   verdicts: Verdict[];
   shares: ShareVerdict[];
   findings: Finding[];
@@ -104,6 +107,7 @@ export class ReportBuilder {
     const judge = new Judge(budgets);
 
     let requests = 0;
+    let fallbackAnswered = 0;
     let from: number | null = null;
     let to: number | null = null;
     ledger.forEach((row) => {
@@ -114,6 +118,7 @@ export class ReportBuilder {
         from ??= row.at;
         to = row.at;
         addHedge(hedges, row.hedge);
+        if (row.names.replica === FALLBACK && row.outcome === 'ok') fallbackAnswered++;
       } else stages.add(row.names.stage, row);
     });
     forEachTask(ledger, options.taskIdleMs, (task) => {
@@ -138,6 +143,7 @@ export class ReportBuilder {
       groups: shown.toGroups(method),
       stages: stages.toStages(method),
       hedges,
+      fallbackAnswered,
       window,
       verdicts: judge.verdicts(window, method),
       shares: judge.shares(window),

@@ -116,9 +116,11 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   });
   const log = initial.log && new LogWriter({ ...initial.log, clock, losses });
   const pageUrl = (): string => initial.publicUrl ?? adminUrl;
+  const hasMoved = (name: string): boolean =>
+    routes.all.some(({ upstream, load }) => upstream.name === name && load.replicas.allRest);
   const notifiers = initial.notify.map((target) => {
     const webhook = new Webhook(target.url, clock, proxyEnv);
-    return new NotifySink({ target, webhook, clock, losses, pageUrl });
+    return new NotifySink({ target, webhook, clock, losses, pageUrl, hasMoved });
   });
   const sinks = [
     log,

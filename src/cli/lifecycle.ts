@@ -12,9 +12,9 @@ export function printBanner(title: string, app: App, { upstreams, log, notify }:
   const rows = upstreams.flatMap((upstream): [string, string][] => {
     const { basePath, hint } = clientSettingOf(upstream);
     const baseUrl = app.proxyUrl + basePath;
-    const replicas = upstream.furtherUrls.map(
-      (url) => `${' '.repeat(baseUrl.length)}  →  ${withoutSecrets(url)}`,
-    );
+    const further = (url: string): string => `${' '.repeat(baseUrl.length)}  →  ${withoutSecrets(url)}`;
+    const replicas = upstream.furtherUrls.map(further);
+    if (upstream.fallback) replicas.push(`${further(upstream.fallback.url)} (fallback)`);
     return [
       ['Base URL', `${baseUrl}  →  ${withoutSecrets(upstream.url)} (${upstream.name})`],
       ...[...replicas, ...(hint === null ? [] : [hint])].map((text): [string, string] => ['', text]),

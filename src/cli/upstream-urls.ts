@@ -11,9 +11,15 @@ import { outboundProxyFor } from '../proxy/upstream/outbound-proxy.ts';
 /** Throws for a URL that cannot work, and returns warnings for those that hardly can. A URL can hold a key, so none is quoted. */
 export function checkUpstreamUrls(settings: Settings, env: NodeJS.ProcessEnv): string[] {
   const warnings: string[] = [];
-  for (const { name, url: first, furtherUrls } of settings.upstreams) {
-    for (const [index, url] of [first, ...furtherUrls].map((text) => new URL(text)).entries()) {
-      const subject = `${furtherUrls.length === 0 ? 'the URL' : `URL ${index + 1}`} of upstream "${name}"`;
+  for (const { name, url: first, furtherUrls, fallback } of settings.upstreams) {
+    const urls = [first, ...furtherUrls].map((text, index) => ({
+      text,
+      label: furtherUrls.length === 0 ? 'the URL' : `URL ${index + 1}`,
+    }));
+    if (fallback) urls.push({ text: fallback.url, label: 'the fallback URL' });
+    for (const { text, label } of urls) {
+      const url = new URL(text);
+      const subject = `${label} of upstream "${name}"`;
       const fault = faultOf(url, settings, env);
       if (fault !== null) throw new UserError(`${subject} ${fault}.`);
       if (dialectFor('POST', url.pathname) !== null) {

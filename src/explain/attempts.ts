@@ -1,18 +1,23 @@
 // The sentence for a request that was tried more than once.
 import { formatDuration } from '../core/format.ts';
-import type { Cause } from '../core/record.ts';
+import { type Cause, FALLBACK } from '../core/record.ts';
 import { type Explained, type ExplainedAttempt, isOpen } from './explained.ts';
 
-/** Null for a single attempt. `cause` is null if the first attempt won after all. */
+/** Null for a single attempt at the upstream itself. `cause` is null if the first attempt won after all. */
 export function explainAttempts(record: Explained): { cause: Cause | null; text: string } | null {
   const attempts = record.attempts ?? [];
   const [first] = attempts;
   const last = attempts.at(-1);
-  if (first === undefined || last === undefined || first === last) return null;
+  if (first === undefined || last === undefined || first === last) {
+    const verb = record.outcome === 'ok' ? 'was answered by' : 'went to';
+    return record.replica === FALLBACK
+      ? { cause: null, text: `It ${verb} the fallback, in place of the upstream.` }
+      : null;
+  }
   const winner = attempts.find(({ won }) => won);
   const two = attempts.length === 2;
-  const where = first.replica == null ? '' : `, at ${first.replica},`;
-  const to = last.replica == null ? '' : ` to ${last.replica}`;
+  const where = first.replica == null ? '' : `, at ${placeOf(first.replica)},`;
+  const to = last.replica == null ? '' : ` to ${placeOf(last.replica)}`;
   const when = last.startMs == null ? '' : ` after ${formatDuration(last.startMs)}`;
   const next = `${two ? 'a second' : `attempt ${attempts.length}`} went${to || ' out'}${when}`;
 
@@ -26,6 +31,10 @@ export function explainAttempts(record: Explained): { cause: Cause | null; text:
   const text = `The first attempt${where} ${troubleOf(first, attempts[1] ?? last)}, so ${next}${result}.`;
   if (winner === first) return { cause: null, text };
   return { cause: first.sent === false ? 'connect' : (first.stalls?.[0]?.cause ?? 'provider'), text };
+}
+
+function placeOf(replica: string): string {
+  return replica === FALLBACK ? 'the fallback' : replica;
 }
 
 function troubleOf(first: ExplainedAttempt, next: ExplainedAttempt): string {

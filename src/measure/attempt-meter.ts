@@ -1,6 +1,6 @@
 import { budgetAborts, isTotalOnly } from '../core/apis.ts';
 import { guarded } from '../core/guard.ts';
-import type { EngineLoad, Stall, StallKind } from '../core/record.ts';
+import { type EngineLoad, FALLBACK, type Stall, type StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
@@ -348,7 +348,7 @@ export class AttemptMeter implements OutputListener {
     this.start = { ...start, atMs };
     if (turn?.generatesNothing) this.reply.unanswered('acknowledged');
     if (start.held) this.#heldGapsMs = [];
-    if (start.held && budget.hedge !== undefined) {
+    if (start.held && (budget.hedge !== undefined || start.replica === FALLBACK)) {
       this.sentAfterMs = atMs - upload.sendingMs(atMs);
       this.stalledNow = NOT_STALLED;
     }

@@ -28,7 +28,7 @@ function readersFolder() {
 
 test('the tutorial does what it says', { timeout: 240_000 }, async () => {
   const cwd = readersFolder();
-  const ports = { 8400: await freePort(), 4080: await freePort() };
+  const ports = { 8400: await freePort(), 8401: await freePort(), 4080: await freePort() };
   const env = {
     TAILSPAN_LISTEN: `${ports[4080]}`,
     TAILSPAN_ADMIN: '0',
@@ -77,7 +77,7 @@ test('the tutorial does what it says', { timeout: 240_000 }, async () => {
   }
 
   for (const block of codeBlocks('docs/tutorial.md')) {
-    const text = block.text.replace(/\b(8400|4080)\b/g, (port) => ports[port]);
+    const text = block.text.replace(/\b(840[01]|4080)\b/g, (port) => ports[port]);
     if (block.language === 'sh') await type(text);
     else if (block.language === 'yaml') {
       // A block is either the whole file, or lines to add at its end.
@@ -94,8 +94,9 @@ test('the tutorial does what it says', { timeout: 240_000 }, async () => {
 
   expect(new Set(replies).size).toBe(1);
   const inOrder = records().sort((one, other) => one.at.localeCompare(other.at));
-  expect(inOrder.map(({ stalls }) => stalls.map(({ kind }) => kind))).toEqual([[], ['gap'], ['gap'], []]);
-  expect(inOrder.at(-1).attempts).toMatchObject([
+  expect(inOrder.map(({ stalls }) => stalls.map(({ kind }) => kind))).toEqual([[], ['gap'], ['gap'], [], []]);
+  expect(inOrder.at(-1).replica).toBe('fallback');
+  expect(inOrder.at(-2).attempts).toMatchObject([
     { stalls: [{ kind: 'gap' }], won: false },
     { reason: 'stalled', won: true },
   ]);

@@ -31,6 +31,7 @@ export function summarySection(report: Report, withFindings: boolean): Section {
   const findings = withFindings ? report.findings.filter(({ kind }) => kind !== 'projection') : [];
   const texts = [
     outcomeText(report),
+    ...fallbackText(report),
     ...budgetText(report),
     ...baselineText(report),
     ...hedgeText(report),
@@ -73,6 +74,11 @@ function outcomeText({ requests, groups }: Report): string {
   );
   const caveat = ` The tables count the ${formatCount(sum('cutShort'))} that never finished after a stall at the time they had waited.`;
   return `Of ${counted(requests, 'request')}, ${listed(parts) || 'none failed or stalled'}.${sum('cutShort') > 0 ? caveat : ''}`;
+}
+
+function fallbackText({ fallbackAnswered: answered, requests }: Report): string[] {
+  if (answered === 0) return [];
+  return [`The fallback answered ${counted(answered, 'request')} (${formatShare(answered / requests)}).`];
 }
 
 function budgetText({ verdicts, shares }: Report): string[] {

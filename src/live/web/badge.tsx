@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { formatDuration } from '../../core/format.ts';
-import type { OpenRecord } from '../../core/record.ts';
+import { FALLBACK, type OpenRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
 import { isBlocked, VISIBLE_PAUSE_MS } from './phases.ts';
 import { type AnyRecord, formatName, stallNames } from './words.ts';
@@ -49,7 +49,7 @@ export function Status({ record }: { record: AnyRecord }): JSX.Element {
       {outcome !== null && stalls.length > 0 && <Badge tone="bad">stalled: {stallNames(record)}</Badge>}
       {attempts.length > 1 && <span class="mark">{attempts.length} attempts</span>}
       {heldMs >= VISIBLE_PAUSE_MS && <span class="mark">held to {formatDuration(committedMs)}</span>}
-      {isTroubled && replica && <span class="mark">on {formatName(replica)}</span>}
+      {(isTroubled || replica === FALLBACK) && replica && <span class="mark">on {formatName(replica)}</span>}
       {transport === 'websocket' && (
         <span class="mark">{record.api === 'other' ? 'WebSocket' : 'WebSocket turn'}</span>
       )}

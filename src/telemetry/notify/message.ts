@@ -3,6 +3,7 @@ import { counted, formatDuration } from '../../core/format.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import { printable } from '../../core/text.ts';
 import { whyStalled } from '../../explain/why.ts';
+import type { Move } from './move.ts';
 import type { GroupLabels, StallGroup } from './stall-group.ts';
 
 const MESSAGE_VERSION = 1;
@@ -43,13 +44,7 @@ export function messageBody(groups: DueGroups, { format, everyMs }: NotifyTarget
   const textWith = (quote: Quote): string =>
     count === 0 ? resolvedText(subjects, everyMs, quote) : stallText(subjects, why.text, resolved, quote);
 
-  if (format === 'slack') {
-    const link = `<${escapeSlack(url).replaceAll('|', '%7C')}|Open the request>`;
-    const text = `${escapeSlack(textWith(asCode))} ${link}`;
-    // Slack shows the block, and only in a verbatim one does it make no link of a name that looks like an address.
-    const blocks = [{ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } }];
-    return JSON.stringify({ text, blocks, unfurl_links: false, unfurl_media: false });
-  }
+  if (format === 'slack') return slackBody(textWith(asCode), url);
   const shared = <Key extends keyof GroupLabels>(key: Key): GroupLabels[Key] | null =>
     others.every(({ labels }) => labels[key] === first.labels[key]) ? first.labels[key] : null;
   return JSON.stringify({
@@ -70,6 +65,36 @@ export function messageBody(groups: DueGroups, { format, everyMs }: NotifyTarget
     replica: stall.replica,
     traceId: stall.traceId,
   });
+}
+
+/** The body of the post that says that an upstream's traffic has moved to its fallback, or is back. */
+export function moveBody(
+  { upstream, latest, total, next }: Move,
+  { format }: NotifyTarget,
+  pageUrl: string,
+): string {
+  const url = `${pageUrl}/#id=${latest.id}`;
+  const textWith = (quote: Quote): string =>
+    next === 'moved'
+      ? `Upstream ${quote(upstream)} keeps failing, so its traffic has moved to the fallback.`
+      : `Traffic is back at upstream ${quote(upstream)}, after ${counted(total, 'request')} at the fallback.`;
+  if (format === 'slack') return slackBody(textWith(asCode), url);
+  return JSON.stringify({
+    v: MESSAGE_VERSION,
+    type: next,
+    upstream,
+    id: latest.id,
+    url,
+    text: textWith(inQuotes),
+    total,
+  });
+}
+
+function slackBody(sentences: string, url: string): string {
+  const text = `${escapeSlack(sentences)} <${escapeSlack(url).replaceAll('|', '%7C')}|Open the request>`;
+  // Slack shows the block, and only in a verbatim one does it make no link of a name that looks like an address.
+  const blocks = [{ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } }];
+  return JSON.stringify({ text, blocks, unfurl_links: false, unfurl_media: false });
 }
 
 function stallText(groups: DueGroups, why: string, resolved: number, quote: Quote): string {

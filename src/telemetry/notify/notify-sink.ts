@@ -1,9 +1,10 @@
 import type { Clock } from '../../core/clock.ts';
-import type { OpenRecord, RequestRecord, StallRecord } from '../../core/record.ts';
+import { FALLBACK, type OpenRecord, type RequestRecord, type StallRecord } from '../../core/record.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import type { Losses, Sink, WatchedRequest } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
-import { messageBody } from './message.ts';
+import { messageBody, moveBody } from './message.ts';
+import type { Move } from './move.ts';
 import { type GroupLabels, StallGroup } from './stall-group.ts';
 import type { Webhook } from './webhook.ts';
 
@@ -25,16 +26,20 @@ export interface NotifyOptions {
   losses: Losses;
   /** Where people open the live page. */
   pageUrl(): string;
+  /** Whether all of an upstream's own replicas rest. */
+  hasMoved(upstream: string): boolean;
 }
 
 /**
- * Tells one receiver of stalls. There is no queue of messages: a stall only raises its group's count, and a message is
- * written when the one before it is through. So a slow or dead receiver costs no memory, and hears the latest figures.
+ * Tells one receiver of stalls, and of moves to a fallback. There is no queue of messages: a stall only raises its
+ * group's count, and a message is written when the one before it is through. So a slow or dead receiver costs no
+ * memory, and hears the latest figures.
  */
 export class NotifySink implements Sink {
   readonly name = 'notify';
   readonly #options: NotifyOptions;
   readonly #groups = new Map<string, StallGroup>();
+  readonly #moves = new Map<string, Move>();
   /** When the latest messages about single groups were through, oldest first. */
   #singlesAt: number[] = [];
   #summedAt = Number.NEGATIVE_INFINITY;
@@ -61,6 +66,7 @@ export class NotifySink implements Sink {
   }
 
   onRecord(record: RequestRecord, request: WatchedRequest): void {
+    if (record.replica === FALLBACK && record.upstream !== null) this.#noteFallback(record.upstream, record);
     // A loser's stall is only in its entry of `attempts`.
     if (record.stalls.length === 0 && record.attempts === undefined) return;
     for (const group of this.#groups.values()) group.forget(request);
@@ -76,12 +82,27 @@ export class NotifySink implements Sink {
     const [first, ...others] = [...this.#groups.values()].filter(({ untold }) => untold > 0);
     if (first === undefined) return;
     if (reachable && (this.#maySendSingle() || this.#maySendSum()))
-      await this.#post([first, ...others], true);
+      await this.#postStalls([first, ...others], true);
     else losses.dropped(this.name, 1, 'the proxy stopped before the last message could be sent');
   }
 
+  #noteFallback(upstream: string, latest: RequestRecord): void {
+    if (!this.#options.hasMoved(upstream)) return;
+    const move = this.#moves.get(upstream) ?? {
+      upstream,
+      latest,
+      total: 0,
+      next: 'moved',
+      toldAt: Number.NEGATIVE_INFINITY,
+    };
+    this.#moves.set(upstream, move);
+    move.latest = latest;
+    if (++move.total === 1) this.#postNext();
+    this.#keepLooking();
+  }
+
   #keepLooking(): void {
-    if (this.#groups.size === 0 || this.#closed) return;
+    if (this.#groups.size + this.#moves.size === 0 || this.#closed) return;
     const { clock, target } = this.#options;
     this.#cancelLook ??= clock.after(
       Math.max(MIN_LOOK_MS, Math.min(target.everyMs / 20, MAX_LOOK_MS)),
@@ -100,14 +121,20 @@ export class NotifySink implements Sink {
     const now = this.#options.clock.now();
     const due = [...this.#groups.values()].filter((group) => group.isDue(now, everyMs));
     const [first, ...others] = due;
-    if (first === undefined) {
+    const move = [...this.#moves.values()].find(
+      ({ upstream, next, toldAt }) =>
+        next === 'moved' || (this.#isAnEveryAgo(toldAt) && !this.#options.hasMoved(upstream)),
+    );
+    if (move !== undefined && this.#maySendSingle()) {
+      this.#posting = this.#postMove(move);
+    } else if (first === undefined) {
       this.#crowdedSinceAt = null;
     } else if (this.#maySendSingle()) {
-      this.#posting = this.#post([mostPressing(due) ?? first], false);
+      this.#posting = this.#postStalls([mostPressing(due) ?? first], false);
     } else {
       this.#crowdedSinceAt ??= now;
       const gathered = now >= this.#crowdedSinceAt + Math.min(everyMs / 4, MAX_GATHER_MS);
-      if (gathered && this.#maySendSum()) this.#posting = this.#post([first, ...others], true);
+      if (gathered && this.#maySendSum()) this.#posting = this.#postStalls([first, ...others], true);
     }
   }
 
@@ -124,28 +151,38 @@ export class NotifySink implements Sink {
     return this.#options.clock.now() >= at + this.#options.target.everyMs;
   }
 
-  async #post(groups: [StallGroup, ...StallGroup[]], isSum: boolean): Promise<boolean> {
-    const { clock, losses } = this.#options;
-    const delivery = this.#deliver(groups);
+  #postStalls(groups: [StallGroup, ...StallGroup[]], isSum: boolean): Promise<boolean> {
+    const { target, pageUrl } = this.#options;
+    const posting = this.#post(() => messageBody(groups, target, pageUrl()), groups, isSum);
     for (const group of groups) {
       if (group.untold === 0) this.#groups.delete(keyOf(group.labels));
       group.untold = 0;
     }
-    const failure = await delivery.catch(errorCode);
+    return posting;
+  }
+
+  #postMove(move: Move): Promise<boolean> {
+    const { target, pageUrl } = this.#options;
+    const posting = this.#post(() => moveBody(move, target, pageUrl()), [move], false);
+    if (move.next === 'back') this.#moves.delete(move.upstream);
+    move.next = 'back';
+    return posting;
+  }
+
+  /** `write` is called at once. What it throws loses only that message. */
+  async #post(write: () => string, subjects: { toldAt: number }[], isSum: boolean): Promise<boolean> {
+    const { clock, losses, webhook } = this.#options;
+    const deliver = async (): Promise<string | null> => webhook.deliver(write());
+    const failure = await deliver().catch(errorCode);
     if (failure !== null) losses.dropped(this.name, 1, failure);
     // The limits count from the answer, so that they also hold by the receiver's own clock.
     const now = clock.now();
-    for (const group of groups) group.toldAt = now;
+    for (const subject of subjects) subject.toldAt = now;
     if (isSum) this.#summedAt = now;
     else this.#singlesAt.push(now);
     this.#posting = null;
     this.#postNext();
     return failure === null;
-  }
-
-  async #deliver(groups: [StallGroup, ...StallGroup[]]): Promise<string | null> {
-    const { webhook, target, pageUrl } = this.#options;
-    return webhook.deliver(messageBody(groups, target, pageUrl()));
   }
 }
 

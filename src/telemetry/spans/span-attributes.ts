@@ -2,7 +2,14 @@
 import type { AttributeValue, Span } from '@opentelemetry/api';
 import { portOf } from '../../core/base-url.ts';
 import { bareHost } from '../../core/hosts.ts';
-import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
+import {
+  type AttemptRecord,
+  FALLBACK,
+  type OpenRecord,
+  type RequestRecord,
+  type Stall,
+  type StallRecord,
+} from '../../core/record.ts';
 import type { Why } from '../../explain/explained.ts';
 import { operationOf, providerOf } from '../conventions.ts';
 
@@ -79,7 +86,8 @@ export function tagAttempt(
   origin: string | null,
   failure: string | null,
 ): void {
-  tag(span, serverOf(attempt.replica, origin));
+  // `origin` is that of the attempt which speaks for the request.
+  tag(span, serverOf(attempt.replica, attempt.replica === record.replica ? origin : null));
   tag(span, {
     'error.type': failure && (attempt.error ?? failure),
     'tailspan.id': record.id,
@@ -144,10 +152,11 @@ function kindsOf(stalls: readonly Stall[]): string[] | null {
 }
 
 function serverOf(replica: string | null, origin: string | null): SpanServer {
-  const address = replica ?? origin;
+  const named = replica !== null && replica !== FALLBACK;
+  const address = named ? replica : origin;
   if (address === null) return {};
   // A replica's name is its host and port. The `#2` of a repeat reads as a fragment.
-  const url = new URL(replica === null ? address : `http://${address}`);
+  const url = new URL(named ? `http://${address}` : address);
   return { 'server.address': bareHost(url.hostname), 'server.port': Number(portOf(url)) };
 }
 
