@@ -47,10 +47,12 @@ export function tailsOf(ledger: Ledger, options: TailOptions): (measure: Request
   const runs = [...new Set(runOfNames.values())];
   const measuresOver = REQUEST_MEASURES.filter((measure) => runs.some((run) => isOverOn(run, measure)));
   const steps = stepsOf(window);
+  // Another instance's clock may be ahead of ours.
+  const nowEpochMs = Math.max(options.nowEpochMs, window?.toEpochMs ?? 0);
   const namesOf = (key: 'model' | 'app'): string[] =>
     [...new Set([...runOfNames.keys()].flatMap((names) => names[key] ?? []))].slice(0, MAX_NAMES);
   return (measure) => {
-    const measured = measureRuns(ledger, measure, runOfNames, steps, options.nowEpochMs);
+    const measured = measureRuns(ledger, measure, runOfNames, steps, nowEpochMs);
     const shown = byConcern(measured, measure).slice(0, MAX_MODELS);
     const series = shown.map((each) => each.series);
     return {

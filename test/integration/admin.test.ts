@@ -234,6 +234,7 @@ describe('figures', () => {
     admin.finish(requests(30, () => ({ app: 'chat', totalMs: 1, outcome: 'upstream_error' })));
     admin.finish(requests(40, () => ({ totalMs: 2000 })));
     admin.finish([requestRecord({ model: 'new' }), requestRecord({ model: null, api: 'other' })]);
+    admin.clock.advance(LOG_START + 200_000 - admin.clock.epochMs());
     const tails = await admin.json('/api/tails?measure=total');
     expect(tails.window).toEqual({ requests: 172, fromEpochMs: LOG_START, toEpochMs: LOG_START + 100_000 });
     expect(tails.models).toMatchObject([
