@@ -12,11 +12,13 @@ export function printBanner(title: string, app: App, { upstreams, log, notify }:
   const rows = upstreams.flatMap((upstream): [string, string][] => {
     const { basePath, hint } = clientSettingOf(upstream);
     const baseUrl = app.proxyUrl + basePath;
-    const further = (url: string): string => `${' '.repeat(baseUrl.length)}  →  ${withoutSecrets(url)}`;
+    const further = (url: string): string => `${' '.repeat(baseUrl.length)}  →  ${shown(url)}`;
+    const shown = (url: string): string =>
+      (upstream.dnsUrls.includes(url) ? 'dns+' : '') + withoutSecrets(url);
     const replicas = upstream.furtherUrls.map(further);
     if (upstream.fallback) replicas.push(`${further(upstream.fallback.url)} (fallback)`);
     return [
-      ['Base URL', `${baseUrl}  →  ${withoutSecrets(upstream.url)} (${upstream.name})`],
+      ['Base URL', `${baseUrl}  →  ${shown(upstream.url)} (${upstream.name})`],
       ...[...replicas, ...(hint === null ? [] : [hint])].map((text): [string, string] => ['', text]),
     ];
   });
