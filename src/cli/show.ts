@@ -1,6 +1,7 @@
 // `tailspan show`: one request explained, or the calls of a task or trace.
 import { EXIT, UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
+import { lacksUsage, USAGE_HINT } from '../explain/cache.ts';
 import { runsOf, runText, startOf, type TaskRun } from '../explain/task-time.ts';
 import type { LoggedRequest } from '../log/logged-line.ts';
 import { findCalls, MAX_CALLS_FOUND } from '../log/search.ts';
@@ -48,6 +49,7 @@ export async function show(
     const ofTask = own && [`This is call ${own.calls.indexOf(request) + 1} of its task. ${runText(own)}`];
     await print(requestText(first, ofTask));
   }
+  if (calls.some((call) => lacksUsage(call.request))) await print(`\n${USAGE_HINT}\n`);
   return EXIT.ok;
 }
 

@@ -3,6 +3,8 @@ import type { EncodedText } from './encoded-text.ts';
 /** One message of a request, reduced to what is the same in every API. */
 export interface Turn {
   role: 'system' | 'user' | 'assistant' | 'tool';
+  /** For a system turn that is no message, and so is not kept by a provider that keeps the history. */
+  part?: 'tools' | 'instructions';
   /** All that the model reads as text, in order, tool calls and results included. No images or audio. */
   texts: (string | EncodedText)[];
   /** For an assistant turn: the start of its answer text, without reasoning or tool calls. */

@@ -15,7 +15,9 @@ export function cachedTokensOf({ api, cachedTokens, tokenSource }: CacheUsage): 
 }
 
 /** A `miss` found under half of its prompt in the cache. `unused` had nothing to lose. */
-export function cacheResultOf(usage: CacheUsage): 'hit' | 'miss' | 'unused' | 'unknown' {
+export type CacheResult = 'hit' | 'miss' | 'unused' | 'unknown';
+
+export function cacheResultOf(usage: CacheUsage): CacheResult {
   const { inputTokens, cacheWriteTokens, model } = usage;
   const cachedTokens = cachedTokensOf(usage);
   if (inputTokens == null) return 'unknown';

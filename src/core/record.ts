@@ -44,8 +44,10 @@ export const STALL_KINDS = ['first_token', 'gap', 'trickle', 'total', 'client'] 
 export type StallKind = (typeof STALL_KINDS)[number];
 
 /** Whichever took most of a wait. `queue` is ours, and `proxy` is our own pause. */
-export const CAUSES = ['provider', 'connect', 'queue', 'client', 'proxy'] as const;
-export type Cause = (typeof CAUSES)[number];
+export const WAIT_CAUSES = ['provider', 'connect', 'queue', 'client', 'proxy'] as const;
+export type WaitCause = (typeof WAIT_CAUSES)[number];
+/** `request` is what the app sent: the provider refused it, or could not use its cache for it. */
+export type Cause = WaitCause | 'request';
 
 export const ATTEMPT_REASONS = ['first', 'slow', 'failed', 'stalled'] as const;
 export type AttemptReason = (typeof ATTEMPT_REASONS)[number];
@@ -169,6 +171,8 @@ export interface RequestRecord extends Line<'request'> {
   cacheWriteTokens?: number;
   /** Only for a call that continues another but does not extend its prompt: the first part that differs. */
   promptChange?: PromptPart;
+  /** Only for a call that continues another after so long that a cache may have expired: how long. */
+  resumedAfterMs?: number;
   /** The server's own account of the wait in its queue, and of reading the prompt. */
   serverQueueMs?: number;
   prefillMs?: number;
@@ -200,7 +204,7 @@ export interface OpenRecord extends Omit<RequestRecord, 'outcome' | 'totalMs'> {
   /** The kinds that hold right now; `stalls` also keeps those it has recovered from. */
   stalledNow: StallKind[];
   /** Whom it is waiting for at this moment. */
-  waitingOn?: Exclude<Cause, 'proxy'>;
+  waitingOn?: Exclude<WaitCause, 'proxy'>;
   /** Only beside a stall that is flagged as its client gives up. */
   clientLeft?: true;
 }

@@ -16,6 +16,7 @@ export interface Usage {
   outputTokens: number | null;
   reasoningTokens: number | null;
   cachedTokens: number | null;
+  cacheWriteTokens: number | null;
 }
 
 /** What a dialect finds in a reply. One event can give several signals. */

@@ -18,6 +18,12 @@ export function leftWhileSending({ outcome, transport, uploadMs, headersMs }: Ex
   return outcome === 'client_closed' && transport === 'http' && uploadMs == null && headersMs == null;
 }
 
+/** A timeout and a rate limit are the provider's doing, and so is what the fallback or one sick replica refuses. */
+function refusedRequest({ status, replica, replicaSick }: Explained): boolean {
+  const refused = status != null && status >= 400 && status < 500 && status !== 408 && status !== 429;
+  return refused && replica !== 'fallback' && !replicaSick;
+}
+
 /** Null for a request that is open or went well. */
 export function explainEnding(record: Explained): { cause: Cause; text: string } | null {
   const { outcome, status, totalMs } = record;
@@ -38,7 +44,10 @@ export function explainEnding(record: Explained): { cause: Cause; text: string }
         return because('provider', `The provider answered${after}, but not with a reply of this API${code}.`);
       }
       return (status ?? 0) >= 400
-        ? because('provider', `The provider answered with status ${status}${after}.`)
+        ? because(
+            refusedRequest(record) ? 'request' : 'provider',
+            `The provider answered with status ${status}${after}.`,
+          )
         : because('provider', `The provider sent an error${code}${progress}.`);
     case 'truncated':
       return because('provider', `The provider's reply broke off${code}${progress}.`);

@@ -1,5 +1,5 @@
 // What a provider's support needs to find one request. `show` prints it, and the page copies it.
-import { formatDuration } from '../core/format.ts';
+import { formatDuration, formatShare } from '../core/format.ts';
 import type { Budget } from '../core/settings.ts';
 import { type Explained, type ExplainedAttempt, heldUntilMs } from './explained.ts';
 import { longestGapOf } from './longest-gap.ts';
@@ -58,9 +58,16 @@ function timesOf(record: Explained): string {
   );
 }
 
-function tokensOf({ inputTokens, cachedTokens, outputTokens, tokenSource }: Explained): string {
+function tokensOf(record: Explained): string {
+  const { inputTokens, cachedTokens, cacheWriteTokens, outputTokens, tokenSource } = record;
+  const cache = joined(
+    cachedTokens != null &&
+      !!inputTokens &&
+      `${cachedTokens} cached, or ${formatShare(cachedTokens / inputTokens)}`,
+    !!cacheWriteTokens && `${cacheWriteTokens} written to the cache`,
+  );
   const counts = joined(
-    inputTokens != null && `${inputTokens} in${cachedTokens ? ` (${cachedTokens} cached)` : ''}`,
+    inputTokens != null && `${inputTokens} in${cache && ` (${cache})`}`,
     outputTokens != null && `${outputTokens} out`,
   );
   return counts && tokenSource === 'estimated' ? `${counts} (estimated)` : counts;

@@ -1,11 +1,11 @@
 // Who took how much of a wait.
 import { formatDuration, listed } from '../core/format.ts';
-import { CAUSES, type Cause } from '../core/record.ts';
+import { WAIT_CAUSES, type WaitCause } from '../core/record.ts';
 import { neverConnected } from './endings.ts';
 import { type Explained, elapsedMs } from './explained.ts';
 
 /** Milliseconds for each cause. They add up to the wait. */
-export type WaitShares = Record<Cause, number>;
+export type WaitShares = Record<WaitCause, number>;
 
 /** A shorter pause of ours is scheduling noise. */
 const NOISE_MS = 50;
@@ -43,14 +43,14 @@ export function gapWait(record: Explained, gapMs: number, provenMs: number): Wai
   return share(gapMs, { queue: 0, connect: 0, client: 0, proxy });
 }
 
-export function mainCause(shares: WaitShares): Cause {
-  return CAUSES.reduce((most, cause) => (shares[cause] > shares[most] ? cause : most));
+export function mainCause(shares: WaitShares): WaitCause {
+  return WAIT_CAUSES.reduce((most, cause) => (shares[cause] > shares[most] ? cause : most));
 }
 
 /** Such as "4 s in tailspan's own queue and 1 s waiting for the provider", largest first. */
 export function describeShares(shares: WaitShares): string {
-  const wholeMs = CAUSES.reduce((sum, cause) => sum + shares[cause], 0);
-  const parts = CAUSES.filter((cause) => shares[cause] >= wholeMs * NOTABLE_SHARE)
+  const wholeMs = WAIT_CAUSES.reduce((sum, cause) => sum + shares[cause], 0);
+  const parts = WAIT_CAUSES.filter((cause) => shares[cause] >= wholeMs * NOTABLE_SHARE)
     .sort((a, b) => shares[b] - shares[a])
     .map((cause) => `${formatDuration(shares[cause])} ${PLACES[cause]}`);
   return listed(parts);
@@ -58,11 +58,11 @@ export function describeShares(shares: WaitShares): string {
 
 /** Nobody else took enough of the wait to be named. */
 export function isAllProvider(shares: WaitShares): boolean {
-  const wholeMs = CAUSES.reduce((sum, cause) => sum + shares[cause], 0);
-  return CAUSES.every((cause) => cause === 'provider' || shares[cause] <= wholeMs * NOTABLE_SHARE);
+  const wholeMs = WAIT_CAUSES.reduce((sum, cause) => sum + shares[cause], 0);
+  return WAIT_CAUSES.every((cause) => cause === 'provider' || shares[cause] <= wholeMs * NOTABLE_SHARE);
 }
 
-const PLACES: Record<Cause, string> = {
+const PLACES: Record<WaitCause, string> = {
   provider: 'waiting for the provider',
   connect: 'opening a connection to the provider',
   queue: "in tailspan's own queue",

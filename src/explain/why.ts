@@ -4,6 +4,7 @@ import { formatDuration } from '../core/format.ts';
 import type { Cause } from '../core/record.ts';
 import type { Budget } from '../core/settings.ts';
 import { explainAttempts } from './attempts.ts';
+import { explainCache, waitAfterChange } from './cache.ts';
 import { explainEnding, leftWhileSending } from './endings.ts';
 import {
   type Explained,
@@ -37,10 +38,12 @@ export function whyOf(record: Explained, budget?: Budget | null): Why {
   // These endings answer a wait. The others are the trouble themselves.
   const waitLeads = ending === null || ['aborted', 'client_closed'].includes(record.outcome ?? '');
   const stalled = (record.stalls ?? []).length > 0;
-  const cause = (waitLeads || stalled ? wait?.cause : null) ?? ending?.cause ?? attempts?.cause ?? null;
+  const waitCause = lostCache(record, wait) ? 'request' : wait?.cause;
+  const cause = (waitLeads || stalled ? waitCause : null) ?? ending?.cause ?? attempts?.cause ?? null;
   const sentences = [wait && `${wait.clause}.`, attempts?.text, ending?.text];
   if (wait === null && ending === null) sentences.push(plainAccount(record, cause));
   if (cause === null || cause === 'provider') sentences.push(explainServer(record, wait?.waitMs));
+  sentences.push(explainCache(record));
   return { cause, text: sentences.filter(Boolean).join(' ') };
 }
 
@@ -48,7 +51,16 @@ export function whyOf(record: Explained, budget?: Budget | null): Why {
 export function whyStalled(stall: ExplainedStall, soFar: Explained): Why & { cause: Cause } {
   const { cause, clause, waitMs } = explainStall(stall, soFar);
   const server = cause === 'provider' && stall.kind === 'first_token' ? explainServer(soFar, waitMs) : null;
-  return { cause: stall.cause ?? cause, text: server === null ? `${clause}.` : `${clause}. ${server}` };
+  const cache = stall.kind === 'first_token' ? explainCache(soFar) : null;
+  return { cause: stall.cause ?? cause, text: [`${clause}.`, server, cache].filter(Boolean).join(' ') };
+}
+
+/** A changed prompt explains most of the wait that passed a limit or, if none did, a long one. */
+function lostCache(record: Explained, wait: ExplainedWait | null): boolean {
+  const lostMs = waitAfterChange(record);
+  if (wait === null) return lostMs >= LONG_WAIT_MS;
+  const midStream = record.stalls?.some(({ kind }) => kind === 'gap' || kind === 'trickle');
+  return wait.cause === 'provider' && !midStream && lostMs > wait.waitMs / 2;
 }
 
 /** The one that holds right now, or else the longest. `total` says least, so it comes last. */

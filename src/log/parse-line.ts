@@ -27,7 +27,13 @@ const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 const NOT_FINITE = /:\s*(?:NaN|-?Infinity)(?=\s*[,}])/g;
 
 /** The amounts that a record leaves out where they are unknown. */
-const OPTIONAL_AMOUNTS = ['uploadHeldMs', 'cacheWriteTokens', 'serverQueueMs', 'prefillMs'] as const;
+const OPTIONAL_AMOUNTS = [
+  'uploadHeldMs',
+  'cacheWriteTokens',
+  'resumedAfterMs',
+  'serverQueueMs',
+  'prefillMs',
+] as const;
 
 export class LineParser {
   /** How often each field held a value that could not be used. */

@@ -12,6 +12,7 @@ import type { MeterDependencies, MeterServices } from './services.ts';
 import { SocketMeter } from './socket-meter.ts';
 import { RecentWaits } from './stalls/recent-waits.ts';
 import { SHIFTS, Ticker } from './stalls/ticker.ts';
+import { PromptHistory } from './tasks/prompt-history.ts';
 import { TaskLinker } from './tasks/task-linker.ts';
 import { TaskTracker } from './tasks/task-tracker.ts';
 
@@ -52,6 +53,7 @@ export class Meter implements MeasurementOpener {
       ticker,
       memory: new MemoryBound(options.maxKeptBytes),
       linker: new TaskLinker(),
+      prompts: new PromptHistory(),
       tasks: new TaskTracker({
         clock,
         losses,

@@ -25,6 +25,7 @@ export class ReplyTally implements ReplyListener {
     outputTokens: null,
     reasoningTokens: null,
     cachedTokens: null,
+    cacheWriteTokens: null,
   };
   readonly text = new OutputSampler();
   outputCountIsFinal = false;
@@ -114,6 +115,7 @@ export class ReplyTally implements ReplyListener {
     reported.outputTokens = usage.outputTokens || (reported.outputTokens ?? usage.outputTokens);
     reported.reasoningTokens = usage.reasoningTokens ?? reported.reasoningTokens;
     reported.cachedTokens = usage.cachedTokens ?? reported.cachedTokens;
+    reported.cacheWriteTokens = usage.cacheWriteTokens ?? reported.cacheWriteTokens;
     if (usage.outputTokens === reported.outputTokens && usage.outputTokens !== null)
       this.outputCountIsFinal = final;
   }

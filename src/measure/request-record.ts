@@ -1,5 +1,6 @@
 // From what the meter knows to the record, of a request that is open or over.
 import { roundTenth } from '../core/format.ts';
+import { CACHE_LIFE_MS } from '../core/prompt-cache.ts';
 import { type AttemptRecord, FORMAT_VERSION, type OpenRecord, type RequestRecord } from '../core/record.ts';
 import { nameOf } from '../core/text.ts';
 import { missedObjectives } from '../explain/objectives.ts';
@@ -171,6 +172,10 @@ function recordOf<Outcome, Total>(
     retry: retryOf(start.header),
   };
   // Spreading these into the literal would make V8 build every record the slow way.
+  if (reported.cacheWriteTokens !== null) record.cacheWriteTokens = reported.cacheWriteTokens;
+  const promptChange = task.promptChange(responseModel ?? request.model);
+  if (promptChange !== null) record.promptChange = promptChange;
+  if (task.sinceLastCallMs >= CACHE_LIFE_MS) record.resumedAfterMs = roundTenth(task.sinceLastCallMs);
   if (reply.tools.length > 0) record.tools = [...reply.tools];
   const requestHeaders = chosenHeaders(start.header, request.services.settings().log?.requestHeaders);
   if (evidence.headers ?? requestHeaders) record.headers = { ...evidence.headers, ...requestHeaders };

@@ -5,6 +5,7 @@ import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
 import type { MemoryBound } from './memory-bound.ts';
 import type { RecentWaits } from './stalls/recent-waits.ts';
 import type { Ticker } from './stalls/ticker.ts';
+import type { PromptHistory } from './tasks/prompt-history.ts';
 import type { TaskLinker } from './tasks/task-linker.ts';
 import type { TaskTracker } from './tasks/task-tracker.ts';
 import type { Estimator } from './tokens/estimator.ts';
@@ -24,6 +25,7 @@ export interface MeterServices extends MeterDependencies {
   ticker: Ticker;
   memory: MemoryBound;
   linker: TaskLinker;
+  prompts: PromptHistory;
   tasks: TaskTracker;
   waits: RecentWaits;
   reasoningModels: ReadonlySet<string>;

@@ -79,7 +79,7 @@ export function openReply({
       seen.times.push(eventAt);
     },
     usage(counts, final) {
-      for (const [name, value] of Object.entries(counts)) usage[name] = value ?? usage[name];
+      for (const name of Object.keys(usage)) usage[name] = counts[name] ?? usage[name];
       seen.final = final;
     },
     thinking: (open) => seen.thinking.push(open),

@@ -87,7 +87,7 @@ test.each([
   ],
 ])('a conversation gives the same turns on %s', async (path, body) => {
   expect((await decodeRequest(body, { path })).turns).toEqual([
-    { role: 'system', texts: ['S'] },
+    { role: 'system', texts: ['S'], part: body.instructions && 'instructions' },
     { role: 'user', texts: ['Q'] },
     { role: 'assistant', texts: ['A', 'f'], answer: 'A', toolCallId: 'f' },
     { role: 'tool', texts: ['R'] },

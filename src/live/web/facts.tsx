@@ -16,6 +16,8 @@ export function AllFacts({ request, client }: Lookup): JSX.Element {
     Output: output,
     Reasoning: formatCount(request.reasoningTokens),
     Cached: formatCount(request.cachedTokens),
+    'Written to cache': formatCount(request.cacheWriteTokens ?? null),
+    'Prompt change': request.promptChange ?? null,
     'Per second': request.tokensPerSecond,
     Source: request.tokenSource,
   };

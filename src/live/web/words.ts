@@ -28,6 +28,7 @@ export const CAUSE_NAMES: Record<Cause, string> = {
   queue: "tailspan's queue",
   client: 'the client',
   proxy: 'tailspan itself',
+  request: 'the request',
 };
 
 /** A wait that is not the provider's is named by its cause, so that nobody blames the provider for it. */

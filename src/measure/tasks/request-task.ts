@@ -1,18 +1,25 @@
-import type { TaskSource } from '../../core/record.ts';
+import { isClaude } from '../../core/prompt-cache.ts';
+import type { PromptPart, TaskSource } from '../../core/record.ts';
 import { idleMsAfter } from '../../core/task.ts';
 import type { MeterServices } from '../services.ts';
 import type { ConversationPrint } from './conversation-print.ts';
-import type { ConversationKeys, EarlierReply, ReplyMarks } from './task-linker.ts';
+import { type Continuation, type EarlierCall, type PromptPrint, promptOf } from './prompt-history.ts';
+import { type ConversationKeys, type EarlierReply, FOLLOW_UP_MS, type ReplyMarks } from './task-linker.ts';
 
-/** One request's place in an agent task. */
+/** One request's place in an agent task, and after the call whose conversation it continues. */
 export class RequestTask {
   id: string | null = null;
   source: TaskSource | null = null;
   /** The same as `id`, except in a trace, whose calls may have nothing to do with each other. */
   conversation: string | null = null;
+  /** From the end of the call that it continues. 0 if there is none. */
+  sinceLastCallMs = 0;
   readonly #services: MeterServices;
   #keys: ConversationKeys | null = null;
   #reply: EarlierReply | null = null;
+  #prompt: PromptPrint | null = null;
+  #continuation: Continuation | null = null;
+  #call: EarlierCall | null = null;
 
   constructor(services: MeterServices) {
     this.#services = services;
@@ -40,21 +47,41 @@ export class RequestTask {
   infer(
     print: ConversationPrint,
     previousResponseId: string | null,
-    request: { id: string; app: string | null; receivedAt: number },
+    request: { id: string; app: string | null; model: string | null; receivedAt: number },
   ): void {
-    const { settings, linker } = this.#services;
-    if (this.conversation !== null || !settings().tasks.infer) return;
+    const { settings, linker, prompts } = this.#services;
     const conversation = { print, previousResponseId, app: request.app };
+    this.#prompt = promptOf(conversation, request.model);
+    this.#continuation = prompts.find(conversation, this.#prompt, this.id);
+    const earlier = this.#continuation?.earlier;
+    if (earlier) this.sinceLastCallMs = request.receivedAt - earlier.endedAt;
+    const { infer, idleMs } = settings().tasks;
+    if (this.conversation !== null || !infer) return;
     const { task, keys } = linker.link(conversation, request.receivedAt);
     this.#keys = keys;
-    this.conversation = task ?? request.id;
+    // The linker follows a changed prompt only through a tool call.
+    const followsUp = this.sinceLastCallMs <= Math.min(FOLLOW_UP_MS, idleMsAfter([], idleMs));
+    this.conversation = task ?? (followsUp ? earlier?.conversation : null) ?? request.id;
     if (this.id === null) this.#join(this.conversation, 'inferred');
+  }
+
+  /** Claude's own servers keep Claude Code's billing line out of their cache, and all others take it as text. */
+  promptChange(servedModel: string | null): PromptPart | null {
+    if (this.#continuation === null) return null;
+    const { earlier, change } = this.#continuation;
+    const billingCounts = earlier.prompt.billingLine !== this.#prompt?.billingLine && !isClaude(servedModel);
+    return billingCounts && (change === null || change === 'messages') ? 'system' : change;
   }
 
   /** The reply is over, so a later request may continue it. Saying so again moves its end. */
   replied(marks: ReplyMarks, at: number): void {
+    if (this.#prompt === null) return;
+    const { linker, prompts, settings } = this.#services;
+    const task = this.source === 'inferred' ? null : this.id;
+    const conversation = this.#keys === null ? null : this.conversation;
+    this.#call ??= prompts.remember(this.#prompt, { task, conversation }, marks, at);
+    this.#call.endedAt = at;
     if (this.#keys === null || this.conversation === null) return;
-    const { linker, settings } = this.#services;
     this.#reply ??= linker.remember(
       this.#keys,
       this.conversation,

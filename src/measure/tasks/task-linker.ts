@@ -7,14 +7,14 @@ import { hashSum, hashText } from './text-hash.ts';
 /** How much of an answer tells apart two replies to the same conversation. */
 export const ANSWER_MARK_LENGTH = 48;
 /** Later than this and without a tool result, a follow-up is a person's next message. */
-const FOLLOW_UP_MS = 2000;
+export const FOLLOW_UP_MS = 2000;
 /** Of two replies to the same conversation, one that is older by this much was most likely abandoned. */
 const ABANDONED_MS = 2 * 60_000;
 const MAX_REPLIES_PER_KEY = 64;
 const KEYS_PER_REPLY = 4;
 const MAX_REPLIES_PER_GENERATION = 12_500;
 /** An id that no other call has. Some servers number their calls, and some give only the tool's name. */
-const UNIQUE_CALL_ID = /(?=[a-z]*\d|[a-z]*[A-Z][a-z]?[A-Z])[a-zA-Z\d]{8}/;
+export const UNIQUE_CALL_ID = /(?=[a-z]*\d|[a-z]*[A-Z][a-z]?[A-Z])[a-zA-Z\d]{8}/;
 
 /** Sets the hashes of different things apart. */
 const PLACES = { app: -1, previousResponse: -2, response: -3, toolCall: -4, answer: -5 };
@@ -199,7 +199,7 @@ function dialogueKey(scope: number, turn: PrintedTurn | undefined): number {
   return turn ? hashSum(scope, turn.dialogue) : 0;
 }
 
-function answerHashOf(answer: string): number | null {
+export function answerHashOf(answer: string): number | null {
   const mark = answer.trimStart().slice(0, ANSWER_MARK_LENGTH).trimEnd();
   return mark === '' ? null : hashOf(mark, 'answer');
 }

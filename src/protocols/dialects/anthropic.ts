@@ -111,12 +111,14 @@ function readUsage(usage: unknown, final: boolean, reply: ReplyTracker): void {
       reply.latest(inputIsKnown || field === 'output_tokens' ? usage : {}, field),
     );
   const cachedTokens = total('cache_read_input_tokens');
+  const cacheWriteTokens = total('cache_creation_input_tokens');
   reply.usage(
     {
-      inputTokens: sum(total('input_tokens'), cachedTokens, total('cache_creation_input_tokens')),
+      inputTokens: sum(total('input_tokens'), cachedTokens, cacheWriteTokens),
       outputTokens: total('output_tokens'),
       reasoningTokens: count(fields(usage.output_tokens_details).thinking_tokens),
       cachedTokens,
+      cacheWriteTokens,
     },
     final && count(usage.output_tokens) !== null,
   );

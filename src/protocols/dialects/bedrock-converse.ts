@@ -90,11 +90,12 @@ function readMetadata(metadata: Fields, reply: ReplyTracker): void {
   reply.took(durationMs(fields(metadata.metrics).latencyMs));
   reply.tier(fields(metadata.serviceTier).type);
   const cachedTokens = count(usage.cacheReadInputTokens ?? usage.cacheReadInputTokenCount);
-  const written = count(usage.cacheWriteInputTokens ?? usage.cacheWriteInputTokenCount);
+  const cacheWriteTokens = count(usage.cacheWriteInputTokens ?? usage.cacheWriteInputTokenCount);
   reply.usage({
-    inputTokens: sum(count(usage.inputTokens), cachedTokens, written),
+    inputTokens: sum(count(usage.inputTokens), cachedTokens, cacheWriteTokens),
     outputTokens: count(usage.outputTokens),
     cachedTokens,
+    cacheWriteTokens,
   });
 }
 

@@ -117,10 +117,12 @@ function readMetrics(metrics: Fields, reply: ReplyTracker): void {
   reply.took(durationMs(metrics.invocationLatency));
   const input = count(metrics.inputTokenCount);
   const cachedTokens = count(metrics.cacheReadInputTokenCount) ?? reply.latest({}, 'cache_read_input_tokens');
-  const written = count(metrics.cacheWriteInputTokenCount) ?? reply.latest({}, 'cache_creation_input_tokens');
+  const cacheWriteTokens =
+    count(metrics.cacheWriteInputTokenCount) ?? reply.latest({}, 'cache_creation_input_tokens');
   reply.usage({
-    inputTokens: input === null ? null : sum(input, cachedTokens, written),
+    inputTokens: input === null ? null : sum(input, cachedTokens, cacheWriteTokens),
     outputTokens: count(metrics.outputTokenCount),
     cachedTokens,
+    cacheWriteTokens,
   });
 }

@@ -108,7 +108,10 @@ function readUsage(usage: unknown, final: boolean, reply: ReplyTracker): void {
 
 /** The input is a text, pieces of content, steps, or turns with a role. */
 function turnsOf(body: Fields): Turn[] {
-  const prompt = new TurnCollector(body.tools).begin('system').content(body.system_instruction).begin('user');
+  const prompt = new TurnCollector(body.tools)
+    .begin('system', 'instructions')
+    .content(body.system_instruction)
+    .begin('user');
   for (const entry of oneOrMany(body.input)) {
     const step = fields(entry);
     const fromModel = step.role === 'model' || /^(?:model_output|thought)$|_call$/.test(text(step.type));

@@ -80,7 +80,10 @@ function readEnding(response: Fields, status: string, reply: ReplyTracker): void
 }
 
 function turnsOf(body: Fields): Turn[] {
-  const prompt = new TurnCollector(body.tools).begin('system').content(body.instructions).begin('user');
+  const prompt = new TurnCollector(body.tools)
+    .begin('system', 'instructions')
+    .content(body.instructions)
+    .begin('user');
   for (const entry of oneOrMany(body.input)) {
     const item = isFields(entry) ? entry : { role: 'user', content: entry };
     const type = text(item.type);

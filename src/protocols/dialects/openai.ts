@@ -31,11 +31,13 @@ export function readOpenaiUsage(usage: unknown, reply: ReplyTracker): void {
   const inputDetails = fields(usage.prompt_tokens_details ?? usage.input_tokens_details);
   const outputDetails = fields(usage.completion_tokens_details ?? usage.output_tokens_details);
   const cached = inputDetails.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens;
+  const written = inputDetails.cache_write_tokens ?? inputDetails.cache_creation_input_tokens;
   const counts = {
     inputTokens: count(usage.prompt_tokens ?? usage.input_tokens),
     outputTokens: count(usage.completion_tokens ?? usage.output_tokens),
     reasoningTokens: count(outputDetails.reasoning_tokens ?? usage.reasoning_tokens),
     cachedTokens: count(cached ?? usage.num_cached_tokens ?? usage.cache_read_input_tokens),
+    cacheWriteTokens: count(written ?? usage.cache_creation_input_tokens),
   };
   reply.usage({ ...counts, ...leftOut(counts, usage) });
 }
@@ -48,14 +50,14 @@ export function readVllmMetrics(metrics: unknown, reply: ReplyTracker): void {
 
 /** A total that is more than input and output gives away what one of them left out. */
 function leftOut(
-  { inputTokens, outputTokens, reasoningTokens, cachedTokens }: Usage,
+  { inputTokens, outputTokens, reasoningTokens, cachedTokens, cacheWriteTokens }: Usage,
   usage: Fields,
 ): Partial<Usage> {
   const excess = (count(usage.total_tokens) ?? 0) - (inputTokens ?? 0) - (outputTokens ?? 0);
   if (!inputTokens || excess <= 0) return {};
   // xAI lists its reasoning apart, and bridges to Anthropic list the cache apart.
   if (excess === reasoningTokens) return { outputTokens: sum(outputTokens, excess) };
-  const cache = sum(cachedTokens, count(usage.cache_creation_input_tokens));
+  const cache = sum(cachedTokens, cacheWriteTokens);
   if (excess === cache) return { inputTokens: inputTokens + excess };
   if (outputTokens === null) return { outputTokens: excess };
   // Gemini's OpenAI endpoint shows its reasoning nowhere else.

@@ -24,11 +24,12 @@ const ANSWER_START_BYTES = 1024;
 export class TurnCollector {
   readonly turns: Turn[] = [];
   #role: Turn['role'] = 'user';
+  #part: Turn['part'];
   #turn: Turn | null = null;
 
   /** Tool definitions come first, as a system turn. */
   constructor(tools?: unknown) {
-    this.begin('system');
+    this.begin('system', 'tools');
     for (const tool of list(tools)) this.structure(tool);
   }
 
@@ -37,7 +38,8 @@ export class TurnCollector {
   }
 
   /** Starts the next message. Takes any API's name for the role. */
-  begin(role: unknown): this {
+  begin(role: unknown, part?: Turn['part']): this {
+    this.#part = part;
     this.#role = ROLES.get(role) ?? 'user';
     this.#turn = null;
     return this;
@@ -104,6 +106,7 @@ export class TurnCollector {
   #current(): Turn {
     if (!this.#turn) {
       this.#turn = { role: this.#role, texts: [] };
+      if (this.#part) this.#turn.part = this.#part;
       this.turns.push(this.#turn);
     }
     return this.#turn;

@@ -184,7 +184,11 @@ export class ReplyTracker {
     if ((inputTokens ?? outputTokens ?? reasoningTokens ?? cachedTokens) === null) return;
     // Hidden reasoning can use up a whole reply.
     if (reasoningTokens) this.answered = true;
-    this.#signals.usage({ inputTokens, outputTokens, reasoningTokens, cachedTokens }, final);
+    const { cacheWriteTokens = null } = usage;
+    this.#signals.usage(
+      { inputTokens, outputTokens, reasoningTokens, cachedTokens, cacheWriteTokens },
+      final,
+    );
   }
 
   /** One of several choices, with its finish reason if it has one. The reply finishes with the last of them. */
