@@ -25,13 +25,14 @@ export interface Baseline {
     key: GroupValues;
     outcomes: Record<string, number>;
     measures: Partial<Record<Measure, SavedSummary>>;
+    cachedShare?: number | null;
   }[];
 }
 
 export interface Difference {
   key: GroupValues;
-  /** `failures` is the share of requests that were not `ok`, from 0 to 1, and has no quantile. */
-  measure: Measure | 'failures';
+  /** `failures` is the share of requests that were not `ok`, from 0 to 1. Neither share has a quantile. */
+  measure: Measure | 'failures' | 'cachedShare';
   quantile: Quantile | null;
   baselineN: number;
   baseline: number | null;
@@ -47,6 +48,7 @@ const ALPHA = 0.01;
 const MIN_RATIO = 1.1;
 const MIN_CHANGE_MS = 10;
 const MIN_CHANGE_IN_FAILURES = 0.01;
+const MIN_CHANGE_IN_CACHED_SHARE = 0.2;
 
 interface Comparison extends Omit<Difference, 'change'> {
   /** Null when either side has too few samples. */
@@ -71,13 +73,28 @@ export function compare(baseline: Baseline, current: Grouping): Difference[] {
     return distinct.length > 0 ? [...distinct, { key, ...testFailures(outcomes, samples) }] : [];
   });
   const alpha = ALPHA / tests.filter(({ evidence }) => evidence !== null).length;
-  return tests.map(({ evidence, ...difference }) => {
+  const differences = tests.map(({ evidence, ...difference }): Difference => {
     const direction = (difference.value ?? 0) > (difference.baseline ?? 0) ? 'worse' : 'better';
     return {
       ...difference,
       change: !evidence ? 'thin' : evidence.large && evidence.p < alpha ? direction : 'same',
     };
   });
+  return [...differences, ...baseline.groups.flatMap((group) => compareCaches(group, current) ?? [])];
+}
+
+/** A share of tokens has no exact test, so only its size is judged. */
+function compareCaches(
+  { key, outcomes, cachedShare: baseline = null }: Baseline['groups'][number],
+  current: Grouping,
+): Difference | null {
+  const { calls: n = 0, value = null } = current.find(key)?.cachedShare ?? {};
+  if (baseline === null || value === null) return null;
+  const baselineN = outcomes.ok ?? 0;
+  let change: Difference['change'] = value < baseline ? 'worse' : 'better';
+  if (Math.abs(value - baseline) < MIN_CHANGE_IN_CACHED_SHARE) change = 'same';
+  if (Math.min(n, baselineN) < MIN_VERDICT_SAMPLES) change = 'thin';
+  return { key, measure: 'cachedShare', quantile: null, baselineN, baseline, n, value, change };
 }
 
 /** Where content comes with the first token, one change would otherwise count as two. */

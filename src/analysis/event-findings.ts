@@ -26,6 +26,7 @@ export interface IncidentStory {
   incident: Incident;
   finding: Finding;
   surged: boolean;
+  troubled: LedgerRow[];
 }
 
 export function tellIncident(ledger: Ledger, { states, times }: Health, incident: Incident): IncidentStory {
@@ -74,7 +75,7 @@ export function tellIncident(ledger: Ledger, { states, times }: Health, incident
     requests: troubled.length,
     ...(scope && name !== null && { factor: scope.factor.name, name }),
   };
-  return { incident, finding, surged };
+  return { incident, finding, surged, troubled };
 }
 
 /** Each request is counted once: as stalled, else as failed, else as slow. */

@@ -1,6 +1,7 @@
 export interface Finding {
   kind:
     | 'incident'
+    | 'promptCache'
     | 'proxyPause'
     | 'serverQueue'
     | 'prefill'
@@ -18,6 +19,6 @@ export interface Finding {
   name?: string;
   from?: string;
   to?: string;
-  /** How many requests an incident, the proxy's pauses or retries concern. */
+  /** How many requests an incident, a broken cache, the proxy's pauses or retries concern. */
   requests?: number;
 }

@@ -1,7 +1,8 @@
 import { formatDuration } from '../core/format.ts';
+import { brokenCaches } from './broken-caches.ts';
 import { SLOW } from './causes.ts';
 import { concentrations, type SlowSplit, slowestOf, withoutEffects } from './concentrations.ts';
-import { proxyPauses, retries, tellIncident } from './event-findings.ts';
+import { type IncidentStory, proxyPauses, retries, tellIncident } from './event-findings.ts';
 import { factorsOf } from './factors.ts';
 import type { Finding } from './finding.ts';
 import { keyName } from './group-keys.ts';
@@ -47,11 +48,17 @@ export function findingsOf(
     incidents,
     ALPHA,
   );
+  const caches = brokenCaches(ledger, ALPHA).slice(0, MAX_OF_A_KIND);
+  // A broken cache comes before an incident that it explains, and after any other.
+  const missed = new Set(caches.flatMap(({ calls }) => calls.map(({ index }) => index)));
+  const isExplained = ({ troubled }: IncidentStory): boolean =>
+    troubled.filter(({ index }) => missed.has(index)).length >= troubled.length / 3;
+  const told = [...stories.filter((story) => !isExplained(story)), ...caches, ...stories.filter(isExplained)];
   const pausedMs = pausedTotals(ledger, health);
   const heavy = (model: GroupSamples): Finding[] =>
     heavyTail(model, pausedMs.get(model.key.model) ?? [], ALPHA / busiest.length, method);
   return [
-    ...stories.map(({ finding }) => finding),
+    ...told.map(({ finding }) => finding),
     ...proxyPauses(ledger, health),
     ...serverWaits(ledger),
     ...ofServers,

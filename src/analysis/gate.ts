@@ -10,7 +10,9 @@ export interface Gate {
 
 /** Over beats thin, and thin is not a pass: the gate opens only on evidence. */
 export function gateOf(report: Report): Gate {
-  const { differences, requests, stages } = report;
+  const { requests, stages } = report;
+  // A cache that is cold in a test run is no regression, unless it shows in the times.
+  const differences = report.differences?.filter(({ measure }) => measure !== 'cachedShare');
   const verdicts = [...report.verdicts, ...report.shares];
   const over = verdicts.filter(({ verdict }) => verdict === 'over').length;
   const thin = verdicts.filter(({ verdict }) => verdict === 'thin').length;

@@ -11,7 +11,7 @@ import { type Groupable, type GroupKey, type GroupValues, groupValueOf, variesBy
 import { addHedge, type HedgeTotals, noHedges } from './hedges.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow, RowNames } from './row.ts';
-import { type PercentileMethod, type Summary, sortedSample, summarizeSorted } from './statistics.ts';
+import { type PercentileMethod, type Summary, sortedSample, summarizeSorted, tidy } from './statistics.ts';
 import type { TimedTask } from './tasks.ts';
 import { phasesOf, type Wait, WaitSum } from './wait.ts';
 
@@ -36,6 +36,8 @@ export interface Group {
   tokensPerSecond: Summary | null;
   /** How many of the speeds rest on estimated token counts. */
   estimatedSpeeds: number;
+  /** Cached tokens over input tokens, from 0 to 1. Null if no reply counted its cached tokens. */
+  cachedShare: number | null;
   callsPerTask: Summary | null;
   wait: Wait | null;
   /** The same split, over only the requests that a client reported on. */
@@ -47,10 +49,29 @@ export const MAX_GROUPS = 10_000;
 
 type Quantity = Figure | 'tokensPerSecond' | 'callsPerTask';
 
+/** Some servers count cached tokens only where there are any, so every reported input is in the whole. */
+export class CachedShare {
+  calls = 0;
+  #input = 0;
+  #cached: number | null = null;
+
+  add({ inputTokens, cachedTokens, estimated }: LedgerRow): void {
+    if (!inputTokens || (estimated && cachedTokens === null)) return;
+    this.calls++;
+    this.#input += inputTokens;
+    if (cachedTokens !== null) this.#cached = (this.#cached ?? 0) + Math.min(cachedTokens, inputTokens);
+  }
+
+  get value(): number | null {
+    return this.#cached === null ? null : tidy(this.#cached / this.#input);
+  }
+}
+
 /** The samples of one group. */
 export class GroupSamples {
   readonly key: GroupValues;
   readonly outcomes = new Map<string, number>();
+  readonly cachedShare = new CachedShare();
   requests = 0;
   #stalled = 0;
   #failed = 0;
@@ -73,6 +94,7 @@ export class GroupSamples {
     if (row.stalls.length > 0 && row.outcome !== 'ok') this.#cutShort++;
     if (shareSampleOf(row, 'failed')) this.#failed++;
     addHedge(this.#hedges, row.hedge);
+    this.cachedShare.add(row);
     for (const measure of REQUEST_MEASURES) this.#push(measure, figureSample(row, measure));
     if (!isTimed(row) || row.outcome !== 'ok') return;
     this.#push('tokensPerSecond', row.tokensPerSecond);
@@ -127,6 +149,7 @@ export class GroupSamples {
       measures,
       tokensPerSecond: this.summary('tokensPerSecond', method),
       estimatedSpeeds: this.#estimatedSpeeds,
+      cachedShare: this.cachedShare.value,
       callsPerTask: this.summary('callsPerTask', method),
       wait: this.#wait.average(),
       clientWait: this.#clientWait.average(),

@@ -120,11 +120,22 @@ export class Ledger {
 
   #namesOf(record: RowSource, stage: string | null): Omit<RowNames, 'stalls'> {
     const { budgets, filter = {} } = this.#options;
-    const { stream, timed, transport, taskSource, outcome, status, finishReason, api } = record;
+    const { stream, timed, transport, taskSource, outcome, status, finishReason, promptChange, api } = record;
     const { upstream, replica = null, app, responseModel, model, tools } = record;
     const names = { upstream, replica, app, responseModel, model, api, stage };
     return {
-      ...{ ...names, stream, timed, transport, taskSource, outcome, status, finishReason, tools },
+      ...{
+        ...names,
+        stream,
+        timed,
+        transport,
+        taskSource,
+        outcome,
+        status,
+        finishReason,
+        tools,
+        promptChange,
+      },
       budget: budgets ? matchBudget(budgets, names) : { ...DEFAULT_BUDGET, name: record.budget },
       selected: passesFilter(filter, names),
     };

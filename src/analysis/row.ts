@@ -1,5 +1,6 @@
 // A request or a stage as a row of numbers, a fraction of its size as an object.
 
+import { type CacheResult, cachedTokensOf, cacheResultOf } from '../core/prompt-cache.ts';
 import type { Budget } from '../core/settings.ts';
 import { LONG_SERVER_WAIT_MS, type ServerWait, serverWaitOf } from '../explain/server.ts';
 import type { LoggedRequest, LoggedStall } from '../log/logged-line.ts';
@@ -14,6 +15,7 @@ export const NAME_FIELDS = [
   'outcome',
   'status',
   'finishReason',
+  'promptChange',
   'tools',
   'api',
   'upstream',
@@ -44,6 +46,8 @@ const NEW_CONNECTION = 1;
 const ESTIMATED = 2;
 const RETRY = 4;
 const SECOND_WON = 8;
+const RESUMED = 128;
+const CACHE_FLAGS = { hit: 256, miss: 512, unused: 1024, unknown: 0 };
 const SERVER_QUEUE = 16;
 const PREFILL = 32;
 const SERVER_PART_INFERRED = 64;
@@ -54,6 +58,8 @@ export function pack(record: RowSource, page: Float64Array, start: number): void
   page[start] =
     serverFlags(serverWaitOf(record)) +
     (record.retry ? RETRY : 0) +
+    (record.resumedAfterMs ? RESUMED : 0) +
+    CACHE_FLAGS[cacheResultOf(record)] +
     (hedge?.secondWon ? SECOND_WON : 0) +
     (typeof record.connectMs === 'number' ? NEW_CONNECTION : 0) +
     (record.tokenSource === 'estimated' ? ESTIMATED : 0);
@@ -69,7 +75,7 @@ export function pack(record: RowSource, page: Float64Array, start: number): void
   page[start + 10] = record.inFlight ?? Number.NaN;
   page[start + 11] = record.inputTokens ?? Number.NaN;
   page[start + 12] = record.outputTokens ?? Number.NaN;
-  page[start + 13] = record.cachedTokens ?? Number.NaN;
+  page[start + 13] = cachedTokensOf(record) ?? Number.NaN;
   page[start + 14] = record.tokensPerSecond ?? Number.NaN;
   page[start + 15] = record.committedMs ?? Number.NaN;
   page[start + 16] = record.loopLagMs ?? Number.NaN;
@@ -125,6 +131,13 @@ export class LedgerRow {
   }
   get estimated(): boolean {
     return this.#has(ESTIMATED);
+  }
+  /** It came after a pause in which a cache may have expired. */
+  get resumed(): boolean {
+    return this.#has(RESUMED);
+  }
+  get cacheResult(): CacheResult {
+    return (['hit', 'miss', 'unused'] as const).find((result) => this.#has(CACHE_FLAGS[result])) ?? 'unknown';
   }
   get id(): number | null {
     return this.#cell(1);

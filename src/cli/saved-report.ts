@@ -27,6 +27,7 @@ const savedReport = z.object({
         z.union([z.string(), z.number(), z.null()]),
       ),
       outcomes: z.record(z.string(), count).default({}),
+      cachedShare: z.number().min(0).max(1).nullish(),
       measures: z.object(Object.fromEntries(MEASURES.map((measure) => [measure, summary.nullish()]))),
     }),
   ),

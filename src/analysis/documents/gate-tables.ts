@@ -60,7 +60,8 @@ export function differenceTable({ differences = [], against }: Report): Section 
   const changed = (change: Difference['change']): Difference[] =>
     differences.filter((one) => one.change === change);
   const unchanged = [...changed('same'), ...changed('thin')].filter(
-    ({ quantile, baseline, value }) => quantile === 'p95' && (baseline || value),
+    ({ measure, quantile, baseline, value }) =>
+      (quantile === 'p95' || measure === 'cachedShare') && (baseline || value),
   );
   const section = cappedTable(
     'Against the baseline: each p95, and all else that changed',
@@ -68,6 +69,8 @@ export function differenceTable({ differences = [], against }: Report): Section 
     [...changed('worse'), ...changed('better'), ...unchanged].map(row),
   );
   if (section.table) section.table.alarming = changed('worse').map(() => true);
+  if (changed('worse').some(({ measure }) => measure === 'cachedShare'))
+    section.notes = [...(section.notes ?? []), 'A lower cached share alone does not fail a check.'];
   if (!against) return section;
   const range = formatRange(Date.parse(against.from), Date.parse(against.to));
   return {

@@ -1,5 +1,6 @@
-import { formatDuration } from '../../core/format.ts';
+import { formatDuration, formatShare } from '../../core/format.ts';
 import { PERCENTILES } from '../../core/settings.ts';
+import { USAGE_HINT } from '../../explain/cache.ts';
 import { keyName } from '../group-keys.ts';
 import type { Figure, Group } from '../groups.ts';
 import type { Plots } from '../plots.ts';
@@ -59,25 +60,36 @@ export function figureTables(report: Report): Section[] {
 }
 
 export function outcomeTable({ groups, by }: Report): Section {
-  const row = ({ key, requests, outcomes, stalled, tokensPerSecond, estimatedSpeeds }: Group): string[] => {
+  const withCache = groups.some(({ cachedShare }) => cachedShare !== null);
+  const row = (group: Group): string[] => {
+    const { key, requests, outcomes, stalled, tokensPerSecond, estimatedSpeeds, cachedShare } = group;
     const speed = tokensPerSecond?.p50 ?? null;
     const rounded = speed?.toFixed(speed < 9.95 ? 1 : 0);
     const speedCell = rounded === undefined ? '-' : `${estimatedSpeeds > 0 ? '~' : ''}${rounded}`;
-    return [keyName(key), String(requests), String(outcomes.ok ?? 0), String(stalled), speedCell];
+    const cacheCells = withCache ? [formatShare(cachedShare)] : [];
+    return [
+      keyName(key),
+      String(requests),
+      String(outcomes.ok ?? 0),
+      String(stalled),
+      speedCell,
+      ...cacheCells,
+    ];
   };
   // One kind of failure to a line, so that none is cut off.
   const rows = groups.slice(0, MAX_ROWS).flatMap((group) => {
     const failures = Object.entries(group.outcomes).filter(([outcome]) => outcome !== 'ok');
     const [first = '-', ...more] = failures.map(([outcome, count]) => `${count} ${outcome}`);
-    return [[...row(group), first], ...more.map((text) => ['', '', '', '', '', text])];
+    return [[...row(group), first], ...more.map((text) => [...row(group).fill(''), text])];
   });
   const columns = [
     left(by.join(' / ')),
-    ...right('requests', 'ok', 'stalled', 'tokens/s p50'),
+    ...right('requests', 'ok', 'stalled', 'tokens/s p50', ...(withCache ? ['cached'] : [])),
     left('failed'),
   ];
   const notes = moreRows(groups.length - MAX_ROWS);
   if (groups.some((group) => group.estimatedSpeeds > 0)) notes.push('~ from estimated token counts');
+  if (groups.some((group) => group.estimatedSpeeds > 0 && group.cachedShare === null)) notes.push(USAGE_HINT);
   return { title: 'Outcomes and speed', table: { columns, rows }, notes };
 }
 
