@@ -4,7 +4,7 @@ import { Agent, type Dispatcher, request } from 'undici';
 import { FAULT_HEADER, type SimFault, TOOL_HEADER } from './models.ts';
 
 export interface DemoMessage {
-  role: 'user' | 'assistant';
+  role: 'system' | 'user' | 'assistant';
   content: string;
 }
 

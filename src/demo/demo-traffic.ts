@@ -60,6 +60,9 @@ const TROUBLE_OFFSET_MS = 3500;
 const AGENT_STEPS = 3;
 /** Within the demo's `tasks.idle`. */
 const SLOW_TOOL_MS = 4000;
+/** Some 60,000 tokens, which take over a second to read without the cache. */
+const MANUAL = 'Keys are rotated on the settings page. '.repeat(6200);
+const MANUAL_QUESTIONS = 6;
 const PAUSE_AFTER_FAILURE_MS = 250;
 
 export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
@@ -115,6 +118,18 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     await pauseAbout(800);
   }
 
+  /** The time, at the start of the system prompt, is what breaks the provider's cache. */
+  async function askManual(tellsTime: boolean): Promise<void> {
+    const messages = opening('How do I rotate a key?');
+    for (let question = 0; question < MANUAL_QUESTIONS; question++) {
+      const content = tellsTime ? `It is ${new Date().toISOString()}. ${MANUAL}` : MANUAL;
+      const prompt = { app: APPS.search, model: OWL };
+      const { text } = await client.ask({ ...prompt, messages: [{ role: 'system', content }, ...messages] });
+      messages.push({ role: 'assistant', content: text }, { role: 'user', content: 'And then?' });
+      await pauseAbout(400);
+    }
+  }
+
   async function user(startMs: number, steps: (() => Promise<void>)[]): Promise<void> {
     await pause(startMs);
     for (;;) {
@@ -139,6 +154,7 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
       [0, 200, 400].map((startMs) => user(startMs, [() => chat(model)])),
     ),
     user(0, [agentWithSlowTool]),
+    ...[false, true].map((tellsTime) => user(0, [() => askManual(tellsTime)])),
     ...[0, 700].map((startMs) => user(startMs, [search])),
     ...[HARE, TORTOISE, HARE, TORTOISE, HARE].map((model, index) =>
       user(index * 250, [() => agent(model, true), () => agent(model, false)]),

@@ -5,6 +5,8 @@ export interface SimReply extends ReplyScript {
   serial: number;
   model: string;
   inputTokens: number;
+  /** Only for a prompt that could be cached. */
+  cachedTokens?: number;
   includeUsage: boolean;
   tool?: string;
 }
@@ -40,10 +42,11 @@ const chatToolCalls = ({ tool, serial }: SimReply): object =>
         ],
       }
     : {};
-const chatUsage = ({ inputTokens, tokens }: SimReply): object => ({
+const chatUsage = ({ inputTokens, cachedTokens, tokens }: SimReply): object => ({
   prompt_tokens: inputTokens,
   completion_tokens: tokens.length,
   total_tokens: inputTokens + tokens.length,
+  prompt_tokens_details: cachedTokens === undefined ? undefined : { cached_tokens: cachedTokens },
   completion_tokens_details: { reasoning_tokens: tokens.filter((token) => token.reasoning).length },
 });
 

@@ -1,10 +1,13 @@
 // A simulated LLM provider on loopback, for the demo and for tests.
+import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { MIN_CACHED_TOKENS } from '../core/prompt-cache.ts';
 import { seededRandom } from '../core/random.ts';
+import { RecentMap } from '../core/recent-map.ts';
 import { anthropicMessages, openaiChat, type SimEncoder, type SimReply } from './encoders.ts';
 import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, TOOL_HEADER, writeScript } from './models.ts';
 
@@ -23,11 +26,13 @@ interface SimProvider {
 
 const MAX_BODY_BYTES = 4_000_000;
 const CHARACTERS_PER_TOKEN = 4;
+const CACHED_PROMPTS = 100;
 const ENCODERS = new Map([
   ['/chat/completions', openaiChat],
   ['/messages', anthropicMessages],
 ]);
 
+const systemMessage = z.object({ role: z.literal('system') });
 const tokenLimit = z.int().positive().nullish();
 const requestSchema = z.object({
   model: z.string().max(256).optional(),
@@ -43,7 +48,19 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
   const { models = SIM_MODELS, inSlot = (work) => work() } = options;
   const random = seededRandom(1);
   const repliesBy = new Map<SimModel, number>();
+  const cache = new RecentMap<string, number>(CACHED_PROMPTS);
   let serial = 0;
+
+  /** The cache holds only a long system message. */
+  function readCache([first]: SimRequest['messages']): number | undefined {
+    const text = JSON.stringify(first ?? null);
+    const tokens = Math.floor(text.length / CHARACTERS_PER_TOKEN);
+    if (tokens < MIN_CACHED_TOKENS || !systemMessage.safeParse(first).success) return undefined;
+    const key = hash('sha1', text);
+    const cachedTokens = cache.get(key) ?? 0;
+    cache.set(key, tokens);
+    return cachedTokens;
+  }
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const path = (request.url ?? '').replace(/^\/v1|\?.*/g, '');
@@ -72,13 +89,15 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
     if (fault === 'overloaded') return refuse(503, 'overloaded_error', 'The simulated model is overloaded.');
 
     const inputTokens = Math.ceil(JSON.stringify(body.messages).length / CHARACTERS_PER_TOKEN);
+    const cachedTokens = readCache(body.messages);
     const maxTokens = body.max_completion_tokens ?? body.max_tokens ?? Number.POSITIVE_INFINITY;
     const reply: SimReply = {
-      ...writeScript(model, { inputTokens, maxTokens, fault }, random),
+      ...writeScript(model, { inputTokens: inputTokens - (cachedTokens ?? 0), maxTokens, fault }, random),
       serial: ++serial,
       tool: request.headers[TOOL_HEADER]?.toString(),
       model: body.model ?? model.name,
       inputTokens,
+      cachedTokens,
       includeUsage: body.stream_options?.include_usage === true,
     };
     await inSlot(async () => {

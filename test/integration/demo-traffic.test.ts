@@ -4,7 +4,7 @@ import { startSimProvider } from '../../src/demo/provider.ts';
 import { atEnd } from '../support/processes.ts';
 import { startProxy, until } from '../support/proxy.ts';
 
-test('the demo traffic has a stall that recovers, one that hedging hides, three apps, a tool call and both kinds of task, and stops', async () => {
+test('the demo traffic has a stall that recovers, one that hedging hides, three apps, a tool call, a broken cache and both kinds of task, and stops', async () => {
   const sim = await startSimProvider();
   atEnd(sim.close);
   const { url, adminUrl, records } = await startProxy(sim.url, { settings: { budgets: DEMO_BUDGETS } });
@@ -18,6 +18,10 @@ test('the demo traffic has a stall that recovers, one that hedging hides, three 
     await until(() => new Set(tasks()).size < tasks().length);
   }
   await until(() => records.some(({ tools }) => tools?.includes('run_tests')));
+  await until(() =>
+    records.some(({ promptChange, cachedTokens }) => promptChange === 'system' && cachedTokens === 0),
+  );
+  await until(() => records.some(({ promptChange, cachedTokens }) => !promptChange && cachedTokens > 50_000));
   await expect.poll(() => new Set(records.map(({ app }) => app)).size).toBe(3);
 
   await traffic.stop();
