@@ -1,6 +1,10 @@
-import { expect, test } from 'vitest';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test, vi } from 'vitest';
 import { LLAMA_NEEDS, startLlama } from '../support/llama.ts';
+import { toJsonl } from '../support/log-lines.ts';
 import { describeWith } from '../support/needs.ts';
+import { runCli, tempDir } from '../support/processes.ts';
 import { budget, CHAT, send, startProxy, until } from '../support/proxy.ts';
 
 const ask = (fields) => ({ ...CHAT, model: 'tiny', stream_options: { include_usage: true }, ...fields });
@@ -39,6 +43,31 @@ describeWith(LLAMA_NEEDS, 'a real llama.cpp server', () => {
       Array.from({ length: 100 }, () => send(proxy.url, { body: ask({ max_tokens: 4 }) }).done),
     );
     expect(replies.map(({ status }) => status)).toEqual(Array(100).fill(200));
+  });
+
+  test('with one slot, `show` and `report` see five requests in its queue', async () => {
+    const llama = await startLlama({ slots: 1 });
+    const proxy = await startProxy({ url: `${llama.url}/v1`, engineMetrics: '/metrics' });
+    const holder = send(proxy.url, { body: ask({ max_tokens: 8000 }) });
+    await until(() => holder.bytes().length > 0);
+    const waiting = Array.from({ length: 5 }, () => send(proxy.url, { body: ask({ max_tokens: 4 }) }).done);
+    const seen = ({ engine, ageMs }) => engine?.waiting === 5 && ageMs > 1500;
+    await vi.waitUntil(async () => (await proxy.streams()).filter(seen).length === 5, {
+      timeout: 30_000,
+      interval: 100,
+    });
+    holder.request.destroy();
+    await Promise.all(waiting);
+    await until(() => proxy.records.length === 6);
+
+    const queued = proxy.records.find(({ outputTokens, outcome }) => outputTokens === 4 && outcome === 'ok');
+    expect(queued.engine).toEqual({ running: 1, waiting: 5, kvCache: null });
+    expect(queued.prefillMs).toBeLessThan(queued.firstTokenMs / 2);
+    const log = join(tempDir(), 'log.jsonl');
+    writeFileSync(log, toJsonl(proxy.records));
+    expect((await runCli(['show', queued.id, log])).stdout).toContain("in the server's queue, with 4 others");
+    const { findings } = JSON.parse((await runCli(['report', log, '--json'])).stdout);
+    expect(findings[0]).toMatchObject({ kind: 'serverQueue', requests: 5 });
   });
 
   test('our generation time agrees with its timings', async () => {

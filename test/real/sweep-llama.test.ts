@@ -34,6 +34,19 @@ describeWith(LLAMA_NEEDS, 'a sweep of llama.cpp with two slots', () => {
     expect(chains).toMatchObject([{ completed: 2, outcomes: { ok: 4 } }]);
   });
 
+  test('shows its batch size and queue, and how many replicas a demand takes', async () => {
+    const { url } = await startLlama({ slots: 2 });
+    const flags =
+      '--shapes short/400 --concurrency 6 --duration 2s --chains 0 --slo 1ms,2m --demand 500 --json';
+    const run = await runCli(['sweep', '--url', url, ...flags.split(' ')]);
+    expect(run.code, run.stderr).toBe(0);
+    const { cells, playbook } = JSON.parse(run.stdout);
+    expect(cells[0].engine.running).toBe(2);
+    expect(cells[0].engine.waiting).toBeGreaterThan(0);
+    const needed = Math.ceil(500 / cells[0].requestsPerSecond);
+    expect(playbook[0].slos.map(({ replicas }) => replicas)).toEqual([null, needed]);
+  });
+
   test('finds its model, and at a rate that it cannot serve shows the backlog', async () => {
     const { url } = await startLlama({ slots: 2 });
     const flags = '--shapes short/200 --rate 2000 --requests 30 --chains 0 --slo maxGap=1m,1m --json';
