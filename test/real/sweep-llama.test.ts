@@ -37,7 +37,7 @@ describeWith(LLAMA_NEEDS, 'a sweep of llama.cpp with two slots', () => {
   test('shows its batch size and queue, and how many replicas a demand takes', async () => {
     const { url } = await startLlama({ slots: 2 });
     const flags =
-      '--shapes short/400 --concurrency 6 --duration 2s --chains 0 --slo 1ms,2m --demand 500 --json';
+      '--shapes short/200 --concurrency 6 --duration 2s --chains 0 --slo 1ms,2m --demand 500 --json';
     const run = await runCli(['sweep', '--url', url, ...flags.split(' ')]);
     expect(run.code, run.stderr).toBe(0);
     const { cells, playbook } = JSON.parse(run.stdout);
