@@ -56,6 +56,7 @@ describe('the file', () => {
           name: 'café',
           url: 'https://user:pw@gpu.example/v1?api-version=1',
           furtherUrls: [],
+          dnsUrls: [],
           propagate: false,
           engineMetrics: false,
           fallback: null,

@@ -71,7 +71,15 @@ function startSink(budgetFields = {}) {
 test('each attempt is counted as won, lost or failed, and a request that stayed in the queue has none', async () => {
   const { finish, read } = startSink();
   expect(await read(/attempts/, true)).toMatchObject({ 'fleet b slow won': 0 });
-  const attempt = (replica, reason, outcome, won) => ({ replica, reason, outcome, won });
+  const attempt = (replica, reason, outcome, won) => ({
+    replica,
+    reason,
+    outcome,
+    won,
+    startMs: 0,
+    firstTokenMs: null,
+    stalls: [],
+  });
   finish({ replica: 'a' });
   finish({ attempts: [attempt('a', 'first', 'cancelled', false), attempt('b', 'slow', 'ok', true)] });
   finish({

@@ -76,3 +76,22 @@ test.each([
 ])("the reply's own id is read from %s", async (path, body) => {
   expect((await decodeReply(body, { path })).references).toEqual([['response', 'r1']]);
 });
+
+const VLLM = { metrics: { queue_time_ms: 12, time_to_first_token_ms: 85 } };
+
+test.each([
+  ['vLLM', {}, last(VLLM), [12, 85]],
+  [
+    "vLLM's Responses",
+    { path: '/v1/responses' },
+    events({ type: 'response.completed', response: VLLM }),
+    [12, 85],
+  ],
+  ['Groq', {}, last({ x_groq: { usage: { queue_time: 0.25, prompt_time: 0.5 } } }), [250, 500]],
+  ['Cerebras', {}, last({ time_info: { queue_time: 0.25, prompt_time: 0.5 } }), [250, 500]],
+  ['llama.cpp', {}, last({ timings: { prompt_ms: 30 } }), [undefined, 30]],
+  ['Ollama', { path: '/api/chat' }, lines({ done: true, prompt_eval_duration: 2e9 }), [undefined, 2000]],
+])("the server's queue and prefill are read from %s", async (_, options, body, expected) => {
+  const { serverQueueMs, prefillMs } = await decodeReply(body, options);
+  expect([serverQueueMs, prefillMs]).toEqual(expected);
+});
