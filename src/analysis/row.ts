@@ -56,7 +56,7 @@ const SERVER_PART_INFERRED = 64;
 export function pack(record: RowSource, page: Float64Array, start: number): void {
   const hedge = hedgeOf(record);
   page[start] =
-    serverFlags(serverWaitOf(record)) +
+    serverFlags(record) +
     (record.retry ? RETRY : 0) +
     (record.resumedAfterMs ? RESUMED : 0) +
     CACHE_FLAGS[cacheResultOf(record)] +
@@ -85,8 +85,11 @@ export function pack(record: RowSource, page: Float64Array, start: number): void
   page[start + 20] = record.engine?.waiting ?? Number.NaN;
 }
 
-function serverFlags(wait: ServerWait | null): number {
+function serverFlags(record: RowSource): number {
+  const wait = serverWaitOf(record);
   if (wait === null || wait.part === null || wait.waitMs < LONG_SERVER_WAIT_MS) return 0;
+  // The server is not to blame for a request that waited longer in our queue.
+  if (wait.waitMs < (record.queueMs ?? 0)) return 0;
   return (wait.part === 'queue' ? SERVER_QUEUE : PREFILL) + (wait.partMs === null ? SERVER_PART_INFERRED : 0);
 }
 

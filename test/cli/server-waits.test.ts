@@ -7,6 +7,14 @@ import { runCli, tempDir } from '../support/processes.ts';
 const QUEUE = { prefillMs: 90, engine: { running: 1, waiting: 5, kvCache: 0.98 } };
 const PREFILL = { prefillMs: 3950, engine: { running: 1, waiting: 0, kvCache: 0.1 } };
 
+test('a longer wait in our own queue is not put down to the server', async () => {
+  const lines = requests(30, () => ({ queueMs: 20_000, firstTokenMs: 24_000, totalMs: 25_000, ...PREFILL }));
+  const log = join(tempDir(), 'log.jsonl');
+  writeFileSync(log, toJsonl(lines));
+  const { findings } = JSON.parse((await runCli(['report', log, '--json'])).stdout);
+  expect(findings.map(({ kind }) => kind)).toEqual(['projection']);
+});
+
 test.each([
   ['a queue, all the time', QUEUE, 0, /server's queue/, /prefill/],
   ['a queue, as an incident', QUEUE, 500, /server's queue/, /prefill/],
