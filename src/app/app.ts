@@ -4,12 +4,14 @@ import { createServer, type Server } from 'node:http';
 import type { SecureContext } from 'node:tls';
 import { getRequestListener } from '@hono/node-server';
 import { type Clock, systemClock } from '../core/clock.ts';
+import { INSTANCE_ID } from '../core/instance.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Sink } from '../core/sink.ts';
 import { errorCode } from '../core/text.ts';
 import { TransientSet } from '../core/transient-set.ts';
 import { readBeforeTimingOut } from '../internals/client-deadlines.ts';
 import { createAdmin } from '../live/admin.ts';
+import { stampingSink } from '../log/stamp.ts';
 import { LogWriter } from '../log/writer.ts';
 import { Meter } from '../measure/meter.ts';
 import type { RequestMeter } from '../measure/request-meter.ts';
@@ -27,6 +29,7 @@ import { NotifySink } from '../telemetry/notify/notify-sink.ts';
 import { Webhook } from '../telemetry/notify/webhook.ts';
 import { TerminalSink, type TerminalStreams } from '../telemetry/terminal.ts';
 import { openAdminPort, openProxyPort } from './listen.ts';
+import { startDatabase } from './start-database.ts';
 import { startMetrics } from './start-metrics.ts';
 import { startSpans } from './start-spans.ts';
 
@@ -35,6 +38,10 @@ const FLUSH_LIMIT_MS = 9500;
 
 interface AppOptions {
   clock?: Clock;
+  /** Its name in records, for a process that runs several apps. */
+  instance?: string;
+  /** False leaves the database's old records to others. */
+  prunes?: boolean;
   /** Without it the app prints nothing. */
   terminal?: TerminalStreams;
   /** Gets the warnings, in place of the terminal. */
@@ -75,7 +82,7 @@ export interface App {
 }
 
 export async function startApp(initial: Settings, options: AppOptions = {}): Promise<App> {
-  const { clock = systemClock, proxyEnv = process.env, maxOpenRequests } = options;
+  const { clock = systemClock, proxyEnv = process.env, maxOpenRequests, instance = INSTANCE_ID } = options;
   const certificate = initial.tls && readCertificate(initial.tls);
   let current = initial;
   let ready = false;
@@ -105,6 +112,11 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     notice,
   );
   routes.onReplicasChanged = () => metrics.declareSeries();
+  const log = initial.log && new LogWriter({ ...initial.log, clock, losses });
+  const prunes = options.prunes ?? true;
+  const sharing =
+    initial.database &&
+    (await startDatabase(initial.database, { instance, log, clock, losses, notice, openRequests, prunes }));
   const admin = createAdmin({
     clock,
     settings,
@@ -112,9 +124,9 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     isReady: () => ready,
     proxyUrl: () => (options.routeFor ? '' : proxyUrl),
     openRequests,
+    others: sharing?.others,
     scrape: (wishes) => metrics.scrape(wishes),
   });
-  const log = initial.log && new LogWriter({ ...initial.log, clock, losses });
   const pageUrl = (): string => initial.publicUrl ?? adminUrl;
   const hasMoved = (name: string): boolean =>
     routes.all.some(({ upstream, load }) => upstream.name === name && load.replicas.allRest);
@@ -123,7 +135,9 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     return new NotifySink({ target, webhook, clock, losses, pageUrl, hasMoved });
   });
   const sinks = [
+    stampingSink(instance, sharing !== null),
     log,
+    ...(sharing?.sinks ?? []),
     metrics,
     pusher,
     spans,
@@ -189,6 +203,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
         .then(resolve);
     });
     meter.close();
+    sharing?.close();
     await estimator.close();
     adminServer.close().closeAllConnections();
   };
@@ -208,6 +223,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     throw error;
   }
   void log?.start();
+  sharing?.start();
   engines.poll();
   ready = true;
 

@@ -6,8 +6,9 @@ import type { VerdictWindow } from '../analysis/verdicts.ts';
 import { loadBudgetSettings } from '../config/load.ts';
 import { readDuration } from '../config/units.ts';
 import { badFlag, UserError } from '../core/errors.ts';
+import type { LogSettings } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
-import { fileSource } from '../log/file-source.ts';
+import { type LogPlace, openSource } from '../database/database-source.ts';
 import type { NameFilter } from '../log/filter.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
 import { readRange } from '../log/read-range.ts';
@@ -22,6 +23,7 @@ const MAX_STEP_BACK_MS = 1e12;
 /** The flags that choose a log and a part of it. */
 export interface SelectionFlags extends NameFilter {
   config?: string;
+  database?: string;
   since?: string;
   until?: string;
 }
@@ -34,27 +36,33 @@ export interface LogOptions extends SelectionFlags {
 }
 
 interface Analysis {
-  paths: string[];
+  place: LogPlace;
   options: ReportOptions;
 }
 
 /** Checks the flags that choose what is read, and opens the config. */
 export function select(paths: string[], flags: SelectionFlags): Analysis {
   const range = timeRangeOf(flags);
-  const { budgets, tasks, log } = loadBudgetSettings({ config: flags.config });
-  if (paths.length === 0 && log === null)
-    throw new UserError('the config keeps no log, so name a file or folder.');
-  if (paths.length === 0 && log && !existsSync(log.dir)) {
-    throw new UserError(
-      `there is no log in ${printable(log.dir)} yet. Run the proxy, or name a file or folder.`,
-    );
-  }
+  if (paths.length > 0 && flags.database !== undefined)
+    throw new UserError('a path and --database each name a log. Give one.');
+  const { budgets, tasks, log, database } = loadBudgetSettings({
+    ...flags,
+    needsDatabase: paths.length === 0,
+  });
   const hasConfig = Boolean(flags.config ?? process.env.TAILSPAN_CONFIG);
   const filter = { model: flags.model, app: flags.app, upstream: flags.upstream };
   return {
-    paths: paths.length === 0 && log ? [log.dir] : paths,
+    place: paths.length > 0 ? paths : (database ?? [folderOf(log)]),
     options: { ...range, filter, budgets: hasConfig ? budgets : undefined, taskIdleMs: tasks.idleMs },
   };
+}
+
+function folderOf(log: LogSettings | null): string {
+  if (log === null) throw new UserError('the config keeps no log, so name a file or folder.');
+  if (existsSync(log.dir)) return log.dir;
+  throw new UserError(
+    `there is no log in ${printable(log.dir)} yet. Run the proxy, or name a file or folder.`,
+  );
 }
 
 /** Checks all options and opens the config and the baseline, before a long read. */
@@ -77,16 +85,16 @@ export async function prepare(paths: string[], flags: LogOptions): Promise<Analy
 }
 
 export async function analyse(
-  paths: string[],
+  place: LogPlace,
   options: ReportOptions,
 ): Promise<ReturnType<ReportBuilder['finish']>> {
   const builder = new ReportBuilder(options);
-  return builder.finish(await readInto(builder, { paths, options }));
+  return builder.finish(await readInto(builder, { place, options }));
 }
 
 /** The log of a command, which is read under a progress bar. */
-export async function openLog(paths: readonly string[]): Promise<LogSource> {
-  const source = await fileSource(paths);
+export async function openLog(place: LogPlace): Promise<LogSource> {
+  const source = await openSource(place);
   return {
     ...source,
     read(filter, take) {
@@ -99,14 +107,14 @@ export async function openLog(paths: readonly string[]): Promise<LogSource> {
 /** Reads the logs, says on stderr what it had to leave out, and returns how many lines it skipped. */
 export async function readInto(
   taker: { add(line: LoggedLine): void },
-  { paths, options }: Analysis,
+  { place, options }: Analysis,
 ): Promise<number> {
   const range = {
     sinceEpochMs: options.earlier?.sinceEpochMs ?? options.sinceEpochMs,
     untilEpochMs: options.untilEpochMs,
     taskIdleMs: options.taskIdleMs,
   };
-  const { skippedLines, warnings } = await readRange(await openLog(paths), range, (line) => taker.add(line));
+  const { skippedLines, warnings } = await readRange(await openLog(place), range, (line) => taker.add(line));
   for (const warning of warnings) notice(`tailspan: ${warning}`);
   return skippedLines;
 }

@@ -16,7 +16,7 @@ export async function check(paths: string[], options: LogOptions & { by?: string
     const remedy = budgets ? 'give a budget an objective, such as p95: { total: 8s }' : 'pass --config FILE';
     throw new UserError(`nothing to check: ${remedy}, or compare with --baseline FILE or --against 7d.`);
   }
-  const { report } = await analyse(analysis.paths, {
+  const { report } = await analyse(analysis.place, {
     ...analysis.options,
     by: by ?? (baseline?.by.length ? baseline.by : undefined),
     findings: false,

@@ -3,12 +3,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { App } from '../app/app.ts';
 import { clientSettingOf } from '../core/base-url.ts';
+import { databaseName } from '../core/database-url.ts';
 import { EXIT } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
 import { errorCode, printable } from '../core/text.ts';
 import { watchTerminal } from '../internals/closed-terminal.ts';
 
-export function printBanner(title: string, app: App, { upstreams, log, notify }: Settings): void {
+export function printBanner(title: string, app: App, { upstreams, log, database, notify }: Settings): void {
   const rows = upstreams.flatMap((upstream): [string, string][] => {
     const { basePath, hint } = clientSettingOf(upstream);
     const baseUrl = app.proxyUrl + basePath;
@@ -31,6 +32,7 @@ export function printBanner(title: string, app: App, { upstreams, log, notify }:
       app.spansTo ?? (process.env.OTEL_TRACES_EXPORTER ? 'off' : 'off (set OTEL_EXPORTER_OTLP_ENDPOINT)'),
     ],
   );
+  if (database !== null) rows.push(['Database', databaseName(database.url)]);
   // The rest of a webhook's URL is its secret.
   for (const { url, format } of notify) rows.push(['Notify', `${new URL(url).origin} (${format})`]);
   app.notice(

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError, Option } from 'commander';
+import { withoutDatabaseUrls } from '../core/database-url.ts';
 import { EXIT, UserError } from '../core/errors.ts';
 import { DESCRIPTION, VERSION } from '../core/version.ts';
 
@@ -7,6 +8,7 @@ const program = new Command('tailspan')
   .description(DESCRIPTION)
   .version(VERSION)
   .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(withoutDatabaseUrls(text)) })
   .showHelpAfterError('Add --help to see the usage.')
   .addHelpText('after', '\nExample:\n  tailspan serve --upstream https://api.openai.com/v1');
 
@@ -16,6 +18,9 @@ function command(usage: string, description: string, example: string): Command {
     .description(description)
     .addHelpText('after', `\nExample:\n  tailspan ${example}`);
 }
+
+const WRITE_DATABASE = ['--database <url>', 'also keep records in this PostgreSQL database'] as const;
+const READ_DATABASE = ['--database <url>', 'read this PostgreSQL database when no path is given'] as const;
 
 function withPorts(proxy: Command): Command {
   return proxy
@@ -28,6 +33,7 @@ function withPorts(proxy: Command): Command {
 function withLogSelection(reader: Command): Command {
   return reader
     .argument('[paths...]', 'log files, .gz files or folders (default: the log folder)')
+    .option(...READ_DATABASE)
     .option(
       '--since <time>',
       'leave out what is older: an ISO time, a duration ago such as 2h, today or yesterday',
@@ -66,6 +72,7 @@ withPorts(
     .option('--upstream <url>', 'where requests go')
     .option('--config <file>', 'YAML file with upstreams and budgets'),
 )
+  .option(...WRITE_DATABASE)
   .option('--quiet', 'print no line for each request')
   .option('--standby', 'wait up to a minute for the proxy port, to replace the process that has it')
   .action(async (options) => (await import('./serve.ts')).serve(options));
@@ -80,6 +87,7 @@ command('run', 'run a command with a proxy in front of it, then print a summary'
   )
   .option('--config <file>', 'YAML file with budgets, and upstreams if any')
   .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)')
+  .option(...WRITE_DATABASE)
   .showHelpAfterError('Put -- before the command, as in: tailspan run -- node --watch app.js')
   .action(async (words, options) => (await import('./run.ts')).run(words, options));
 
@@ -139,6 +147,7 @@ command(
   .argument('<id>', "a request's id, ours or the provider's, or that of a task or trace")
   .argument('[paths...]', 'log files, .gz files or folders (default: the log folder)')
   .option('--config <file>', 'config that names the log folder and the objectives')
+  .option(...READ_DATABASE)
   .option('--json', 'print JSON')
   .action(async (id, paths, options) => exitWith(await (await import('./show.ts')).show(id, paths, options)));
 
@@ -193,7 +202,7 @@ try {
   if (error instanceof CommanderError) {
     exitWith(error.exitCode === 0 ? EXIT.ok : EXIT.usage);
   } else if (error instanceof UserError) {
-    process.stderr.write(`tailspan: ${error.message}\n`);
+    process.stderr.write(`tailspan: ${withoutDatabaseUrls(error.message)}\n`);
     exitWith(error.exitCode);
   } else {
     throw error;

@@ -14,7 +14,7 @@ export async function report(
   const method = oneOf('--method', METHODS, options.method ?? 'rank');
   const analysis = await prepare(paths, options);
   if (options.html !== undefined) await preparePage(options.html);
-  const result = await analyse(analysis.paths, { ...analysis.options, by, method });
+  const result = await analyse(analysis.place, { ...analysis.options, by, method });
   await (options.json ? printJson(result.report) : print(renderReport(result.report)));
   if (options.html !== undefined)
     await writePage(options.html, renderReportPage(result.report, result.plots()));

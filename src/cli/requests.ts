@@ -25,7 +25,7 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
   const outcomes = flags.outcome === undefined ? undefined : outcomesOf(flags.outcome);
   const slowest = flags.slowest === undefined ? null : slowestCountOf(flags.slowest);
   const headers = flags.header && Object.fromEntries(flags.header.map(headerOf));
-  const { paths, options } = select(named, flags);
+  const { place, options } = select(named, flags);
   const { filter, budgets, sinceEpochMs, untilEpochMs } = options;
   const format = flags.json ? jsonFormat : (flags.csv ? csvFormat : tableFormat)(budgets);
 
@@ -36,7 +36,7 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
     readerLeft = true;
   });
   const query = {
-    source: await openLog(paths),
+    source: await openLog(place),
     filter: { ...filter, sinceEpochMs, untilEpochMs, outcomes, stalled: flags.stalled, headers },
     async onBatch(records: LoggedRequest[]): Promise<boolean> {
       for (const text of format(records, listed === 0)) if (!readerLeft) await print(text);

@@ -26,7 +26,7 @@ const MAX_WARNINGS = 20;
 
 export async function run(
   words: string[],
-  { host: globs = [], ...flags }: Pick<Flags, 'config' | 'logDir'> & { host?: string[] },
+  { host: globs = [], ...flags }: Pick<Flags, 'config' | 'logDir' | 'database'> & { host?: string[] },
 ): Promise<never> {
   watchTerminal();
   checkHostGlobs(globs);
@@ -68,6 +68,7 @@ export async function run(
     proxyEnv,
     roots,
     exportsAreOptional: true,
+    prunes: false,
     onNotice: notice,
     routeFor(incoming, path, routes) {
       const destination = destinations.get(incoming) ?? destinations.get(incoming.socket);

@@ -16,16 +16,16 @@ import { whyLogged } from './requests/why-logged.ts';
 export async function show(
   id: string,
   named: string[],
-  flags: { config?: string; json?: boolean },
+  flags: { config?: string; database?: string; json?: boolean },
 ): Promise<number> {
   if (id.trim() === '') throw new UserError('show needs the id of a request, a task or a trace.');
-  const { paths, options } = select(named, flags);
-  const source = await openLog(paths);
+  const { place, options } = select(named, flags);
+  const source = await openLog(place);
   const found = await findCalls(source, id);
   const calls = found.map((call) => ({ ...call, why: whyLogged(call.request, options.budgets) }));
   const [first, second] = calls;
   if (first === undefined) {
-    const what = `no request, task or trace in ${paths.join(', ')} has the id "${id}"`;
+    const what = `no request, task or trace in ${'url' in place ? 'the database' : place.join(', ')} has the id "${id}"`;
     throw new UserError(printable(`${what}. A request gets its record when it ends.`), EXIT.failure);
   }
   if (calls.length === MAX_CALLS_FOUND) notice(`tailspan: these are the latest ${MAX_CALLS_FOUND} calls.`);

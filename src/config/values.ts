@@ -205,7 +205,7 @@ const POSTGRES_URL = /^postgres(?:ql)?:\/\/[^\s#/?]*(?:[/?][^\s#@]*)?$/;
 
 export const DATABASE_URL: ValueKind<string> = {
   expected:
-    'a URL such as postgres://user:password@host:5432/name, with any / ? # or @ in a value percent-encoded',
+    'a URL that starts with postgres:// and has any space, /, ?, # or @ in its password percent-encoded',
   // A URL for a Unix socket has a user and no host.
   read: (text) => (POSTGRES_URL.test(text) && URL.canParse(text.replace('@/', '@host/')) ? text : null),
   forms: [{ type: 'string', pattern: '^postgres(ql)?://' }],

@@ -5,5 +5,5 @@ export function databaseName(url: string): string {
 
 /** For a message that repeats an argument, which may be a URL that was put in the wrong place. */
 export function withoutDatabaseUrls(text: string): string {
-  return text.replace(/(postgres(?:ql)?:\/+)\S*[^\s'".:]/gi, '$1…');
+  return text.replace(/(postgres(?:ql)?:\/+)[^\s/]\S*[^\s'".:]/gi, '$1…');
 }

@@ -104,6 +104,10 @@ interface Line<Type extends string> {
   type: Type;
   /** ISO 8601, UTC. */
   at: string;
+  /** The process that wrote it. */
+  instance?: string;
+  /** Only with a database: its place among that process's lines, from 1. */
+  seq?: number;
 }
 
 /** One request. Every `…Ms` instant counts from `at`; what was not measured is null. */

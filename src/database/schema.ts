@@ -18,7 +18,8 @@ const STEPS = [
     primary key (instance, seq)
   );
   create index tailspan_records_at on tailspan_records (at);
-  create index tailspan_records_written on tailspan_records (written);
+  create index tailspan_records_written on tailspan_records (written, at);
+  create index tailspan_records_longest on tailspan_records ((written - at));
   create index tailspan_records_troubled on tailspan_records (written) where ${TROUBLED};
   create index tailspan_records_ids on tailspan_records using gin (ids);
   create table tailspan_max_ages (ms float8 primary key, seen timestamptz not null);

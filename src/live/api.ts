@@ -2,6 +2,7 @@ import { type Context, Hono } from 'hono';
 import { REQUEST_MEASURES } from '../analysis/groups.ts';
 import { UserError } from '../core/errors.ts';
 import { ownSlice } from '../core/event-loop.ts';
+import type { OpenRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { type LogFilter, lineTest, passesFilter } from '../log/filter.ts';
 import { idTest } from '../log/id-match.ts';
@@ -22,10 +23,10 @@ const MAX_LOGGED_REQUESTS = 1000;
 
 /** The JSON routes, under `/api`. */
 export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): Hono {
-  const log = deps.settings().log ? workers : null;
+  const log = deps.settings().log || deps.others ? workers : null;
   const finder = new Finder(deps, history, log);
   const onChange = (): void => workers.forget('liveTails');
-  const restoration = new Restoration({ history, log, clock: deps.clock, onChange });
+  const restoration = new Restoration({ history, log, clock: deps.clock, others: deps.others, onChange });
   const needLog = (): Workers => {
     if (log === null) throw new UserError('range needs the request log, which is off');
     return log;
@@ -41,6 +42,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
 
   const routes = new Hono();
   routes.use((_, next) => ownSlice().then(next));
+  if (deps.others) routes.use((_, next) => restoration.start().then(next));
 
   routes.get('/overview', async (context) => {
     const restored = restoration.start();
@@ -53,10 +55,23 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
     const filter = readFilter(context);
     const limit = readLimit(context, Infinity);
     const calls = selectCalls(deps.openRequests, filter);
-    if (filter.id) return sendList(context, await finder.snapshots(calls, idTest(filter.id), limit));
-    const ifStillOpen = (call: WatchedRequest): object | null =>
-      deps.openRequests.has(call) ? call.snapshot() : null;
-    return replyInPieces(context, JSON_TYPE, jsonArray(calls.slice(0, limit), ifStillOpen));
+    const elsewhere = filter.outcomes
+      ? []
+      : history.stalledElsewhere.filter((call) => passesFilter(filter, call));
+    if (filter.id) {
+      const isSought = idTest(filter.id);
+      const found = [...elsewhere.filter(isSought), ...(await finder.snapshots(calls, isSought, limit))];
+      return sendList(context, found.slice(0, limit));
+    }
+    const ifStillOpen = (call: WatchedRequest | OpenRecord): object | null => {
+      if (!('snapshot' in call)) return call;
+      return deps.openRequests.has(call) ? call.snapshot() : null;
+    };
+    return replyInPieces(
+      context,
+      JSON_TYPE,
+      jsonArray([...elsewhere, ...calls].slice(0, limit), ifStillOpen),
+    );
   });
 
   routes.get('/requests', async (context) => {

@@ -51,7 +51,10 @@ export class Finder {
     const { clock, settings } = this.#deps;
     const { idleMs } = settings().tasks;
     const isOfTask = (line: TaskLine): boolean => line.task === task;
-    const open = await this.snapshots([...this.#history.unrecorded], isOfTask);
+    const open = [
+      ...this.#history.stalledElsewhere.filter(isOfTask),
+      ...(await this.snapshots([...this.#history.unrecorded], isOfTask)),
+    ];
     const kept = [...this.#history.all(), ...this.#history.stages.toArray()].filter(isOfTask);
     const stepsWith = (logged: readonly TaskLine[]): TaskSteps => {
       const lines = [request, ...logged, ...open, ...kept].map(
@@ -91,7 +94,8 @@ export class Finder {
       calls.find((call) => call.id === ownId)?.snapshot() ??
       this.#history.all().find((record) => record.id === ownId) ??
       (await this.snapshots(calls, isNamed, 1))[0] ??
-      this.#history.all().find(isNamed);
+      this.#history.all().find(isNamed) ??
+      this.#history.stalledElsewhere.find(isNamed);
     if (!request) return this.#findInLog(id, left);
     const { clients, requests } = this.#history;
     const client = clients.toArray().findLast((line) => line.id === request.id) ?? null;
@@ -108,6 +112,8 @@ export class Finder {
 
   /** Memory holds every request of this process that ended after this time. */
   #unbrokenSince(): number {
+    // Of other instances it may lack any.
+    if (this.#deps.others) return Number.POSITIVE_INFINITY;
     const [oldest] = this.#history.requests.toArray();
     return Math.max(this.#startedAtEpochMs, oldest ? Date.parse(oldest.at) + oldest.totalMs : 0);
   }

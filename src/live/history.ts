@@ -1,7 +1,7 @@
-import type { ClientRecord, LogLine, RequestRecord, StageRecord } from '../core/record.ts';
+import type { ClientRecord, LogLine, OpenRecord, RequestRecord, StageRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { TransientSet } from '../core/transient-set.ts';
-import { hasFailed } from '../log/filter.ts';
+import { hasFailed, writtenEpochMs } from '../log/filter.ts';
 import { Ring } from './ring.ts';
 
 /** How many of the latest lines of each type are kept. */
@@ -23,6 +23,8 @@ export class History {
   finished = 0;
   /** The open requests, and those that have ended and whose record waits for an estimate of their tokens. */
   readonly unrecorded = new TransientSet<WatchedRequest>();
+  /** The open requests of other instances that have stalled, as of the last look. */
+  stalledElsewhere: OpenRecord[] = [];
   readonly #stalled = new Ring<NumberedRecord>(TROUBLED_KEPT);
   readonly #failed = new Ring<NumberedRecord>(TROUBLED_KEPT);
 
@@ -31,13 +33,18 @@ export class History {
     this.#keep(line);
   }
 
-  /** Puts lines of the log, oldest first, before those that are here. What is here already is left out. */
-  restore(logged: readonly LogLine[]): void {
+  /**
+   * Puts lines of the log, oldest first, before those that are here, or among them if other instances
+   * are still writing it. What is here already is left out.
+   */
+  restore(logged: readonly LogLine[], isShared = false): void {
     const here = [...this.all().reverse(), ...this.stages.toArray(), ...this.clients.toArray()];
     const known = new Set(here.map(identityOf));
+    const lines = [...logged.filter((line) => !known.has(identityOf(line))), ...here];
+    if (lines.length === here.length) return;
     for (const ring of [this.requests, this.stages, this.clients, this.#stalled, this.#failed]) ring.clear();
-    for (const line of logged) if (!known.has(identityOf(line))) this.#keep(line);
-    for (const line of here) this.#keep(line);
+    if (isShared) lines.sort((a, b) => writtenEpochMs(a) - writtenEpochMs(b));
+    for (const line of lines) this.#keep(line);
   }
 
   /** An unbroken run of the latest lines of each type. Figures use only these: any choosing would skew them. */

@@ -4,8 +4,9 @@ import type { History } from './history.ts';
 import { MAX_NAMES, type Overview } from './views.ts';
 
 export function overviewOf(deps: AdminDeps, history: History, log: Overview['log']): Overview {
-  let stalled = 0;
-  let hasOpenCall = false;
+  const elsewhere = history.stalledElsewhere.length;
+  let stalled = elsewhere;
+  let hasOpenCall = elsewhere > 0;
   for (const call of deps.openRequests) {
     if (call.stalledNow.length > 0) stalled++;
     hasOpenCall ||= call.api !== 'other';
@@ -22,7 +23,7 @@ export function overviewOf(deps: AdminDeps, history: History, log: Overview['log
     upstreams: deps
       .settings()
       .upstreams.map((upstream) => ({ name: upstream.name, ...clientSettingOf(upstream) })),
-    open: deps.openRequests.size,
+    open: deps.openRequests.size + elsewhere,
     stalled,
     finished: history.finished,
     kept: records.length,

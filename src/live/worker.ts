@@ -4,8 +4,8 @@ import { parentPort } from 'node:worker_threads';
 import { UserError } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
-import type { Budget } from '../core/settings.ts';
-import { fileSource } from '../log/file-source.ts';
+import type { Budget, DatabaseSettings } from '../core/settings.ts';
+import { openSource } from '../database/database-source.ts';
 import { type LogFilter, lineTest, writtenEpochMs } from '../log/filter.ts';
 import { Foremost } from '../log/foremost.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
@@ -35,6 +35,7 @@ export type WorkerQuestion =
 interface WorkerJob {
   question: WorkerQuestion;
   dir: string | undefined;
+  database: DatabaseSettings | null;
   nowEpochMs: number;
   budgets: readonly Budget[];
   taskIdleMs?: number;
@@ -47,13 +48,16 @@ export type WorkerInput = { lines: LogLine[] } | WorkerJob;
 export type WorkerAnswer = { text: string } | { error: string };
 
 /** Each value is a line of the answer. */
-async function answer({ question, dir, ...options }: WorkerJob, live: LogLine[]): Promise<unknown[]> {
+async function answer(
+  { question, dir, database, ...options }: WorkerJob,
+  live: LogLine[],
+): Promise<unknown[]> {
   // A search has no use for the statistics.
   const figures = (): Promise<typeof import('./figures.ts')> => import('./figures.ts');
   if (question.about === 'report') return [(await figures()).liveReport(live, options)];
   if (question.about === 'liveTails') return [(await figures()).liveTails(live, question.measure, options)];
   // The folder is made with the first record.
-  const source = await fileSource(dir !== undefined && existsSync(dir) ? [dir] : []);
+  const source = await openSource(database ?? (dir !== undefined && existsSync(dir) ? [dir] : []));
   switch (question.about) {
     case 'latest':
       return latestWindow(source);

@@ -118,8 +118,15 @@ export class Workers {
     const send = (input: WorkerInput): void => worker.postMessage(input);
     const sendAll = async (): Promise<void> => {
       if (isLive) for await (const lines of inBatches(this.#liveLines())) send({ lines });
-      const { budgets, tasks, log } = settings();
-      send({ question, dir: log?.dir, nowEpochMs: clock.epochMs(), budgets, taskIdleMs: tasks.idleMs });
+      const { budgets, tasks, log, database } = settings();
+      send({
+        question,
+        dir: log?.dir,
+        database,
+        nowEpochMs: clock.epochMs(),
+        budgets,
+        taskIdleMs: tasks.idleMs,
+      });
     };
     try {
       const [[answer]] = await Promise.all([once(worker, 'message', { signal }), sendAll()]);

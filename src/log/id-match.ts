@@ -40,9 +40,15 @@ export function spellingsOf(pasted: string): string[] {
 }
 
 export function idTest({ spellings, isPrefix, ownOnly }: SoughtId): (line: Identified) => boolean {
-  const isSought = (id: string | null | undefined): boolean =>
-    !!id && spellings.some((text) => (isPrefix ? id.slice(0, text.length) : id).toLowerCase() === text);
-  return ({ id, providerRequestId, responseId, traceId, task, attempts = [] }) =>
-    [id, providerRequestId, responseId, ...(ownOnly ? [] : [traceId, task])].some(isSought) ||
-    attempts.some((attempt) => isSought(attempt.providerRequestId));
+  const isSought = (id: string): boolean =>
+    spellings.some((text) => (isPrefix ? id.slice(0, text.length) : id).toLowerCase() === text);
+  return (line) => idsOf(line, ownOnly).some(isSought);
+}
+
+/** What a line can be found by. */
+export function idsOf(line: Identified, ownOnly = false): string[] {
+  const { id, providerRequestId, responseId, traceId, task, attempts = [] } = line;
+  const ofAttempts = attempts.map((attempt) => attempt.providerRequestId);
+  const ids = [id, providerRequestId, responseId, ...ofAttempts, ...(ownOnly ? [] : [traceId, task])];
+  return ids.filter((one): one is string => !!one);
 }

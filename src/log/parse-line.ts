@@ -151,6 +151,8 @@ export class LineParser {
     if (fields.replicaSick === true) request.replicaSick = true;
     const socketId = this.#name(fields.socketId, 'socketId');
     if (socketId !== null) request.socketId = socketId;
+    const instance = this.#name(fields.instance, 'instance');
+    if (instance !== null) request.instance = instance;
     if (isFields(headers)) request.headers = this.#headers(headers);
     else this.#reject(headers, 'headers');
     if (Array.isArray(attempts) && attempts.every(isFields)) {

@@ -1,5 +1,6 @@
 // The search behind `requests`, `show` and the page, over any source. Each keeps a bounded number of lines.
 import { epochMsOfId } from '../core/ids.ts';
+import { RecentMap } from '../core/recent-map.ts';
 import type { ClientRecord } from '../core/record.ts';
 import { type LogFilter, lineTest, type TimeRange, writtenEpochMs } from './filter.ts';
 import { Foremost } from './foremost.ts';
@@ -11,7 +12,7 @@ import type { LogSource } from './source.ts';
 /** An app may use one task name for ever. Only the latest calls of such a task are kept. */
 export const MAX_CALLS_FOUND = 10_000;
 /** Nearly every request has ended this long after it began, and its client has posted its timing. */
-const SOON_MS = 20 * 60_000;
+export const SOON_MS = 20 * 60_000;
 
 export interface FoundCall {
   request: LoggedRequest;
@@ -35,16 +36,19 @@ export async function searchRequests(
 ): Promise<SearchNotes> {
   const passes = lineTest(filter);
   const stalls = new Map<string, StallLine[]>();
+  // A stall that is flagged as its request ends can come just after the record.
+  const ended = new RecentMap<string, true>(MAX_CALLS_FOUND);
   const { sinceEpochMs, outcomes, ...rest } = filter;
   // A stall's record is needed even if it does not pass, to know that the request has ended.
   const wanted: LogFilter =
     filter.stalled || filter.id ? { written: { sinceEpochMs }, ...rest } : { ...filter, types: ['request'] };
   const { warnings } = await source.read(wanted, (line) => {
     if (line.type === 'client') takeClient?.(line);
-    if (line.type === 'stall' && stalls.size < MAX_CALLS_FOUND)
+    if (line.type === 'stall' && stalls.size < MAX_CALLS_FOUND && !ended.get(line.id))
       stalls.set(line.id, [...(stalls.get(line.id) ?? []), line]);
     if (line.type !== 'request') return;
     stalls.delete(line.id);
+    if (line.stalls.length > 0 || line.attempts) ended.set(line.id, true);
     if (passes(line)) take(line);
   });
   return { warnings, unfinished: [...stalls.values()].flatMap(unfinishedRequest) };

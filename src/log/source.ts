@@ -5,7 +5,7 @@ import type { LoggedLine } from './logged-line.ts';
 export interface LogSource {
   /** False for a pipe. */
   canReread: boolean;
-  /** Each instance's lines come in the order in which it wrote them. `onProgress` is told a share, up to 1. */
+  /** Each instance's lines come in the order of their writing, to the millisecond. `onProgress` is told a share, up to 1. */
   read(
     filter: LogFilter,
     take: (line: LoggedLine) => void,

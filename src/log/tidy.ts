@@ -72,7 +72,8 @@ export class Tidier {
 
 const bytesOf = (files: readonly FoundFile[]): number => files.reduce((sum, { size }) => sum + size, 0);
 
-async function oldestFirst(dir: string, pathInUse: string | undefined): Promise<FoundFile[]> {
+/** The files in a folder that tailspan wrote. */
+export async function oldestFirst(dir: string, pathInUse?: string): Promise<FoundFile[]> {
   const files: FoundFile[] = [];
   for (const name of (await readdir(dir)).filter((entry) => OWN_FILE.test(entry)).sort()) {
     const path = join(dir, name);

@@ -32,6 +32,7 @@ export interface LogWriterOptions {
  */
 export class LogWriter implements Sink {
   readonly name = 'log';
+  readonly dir: string;
   readonly #options: LogWriterOptions;
   readonly #fileLimit: number;
   readonly #fileLifeMs: number;
@@ -47,6 +48,7 @@ export class LogWriter implements Sink {
   #keepsFileOpen = false;
 
   constructor(options: LogWriterOptions) {
+    this.dir = options.dir;
     this.#options = options;
     this.#fileLimit = Math.min((options.maxBytes ?? DEFAULT_LOG.maxBytes) / FILES_PER_FOLDER, MAX_FILE_BYTES);
     this.#fileLifeMs = (options.maxAgeMs ?? Number.POSITIVE_INFINITY) / FILES_PER_FOLDER;
@@ -81,6 +83,11 @@ export class LogWriter implements Sink {
   readonly onStage = this.write;
   readonly onClient = this.write;
 
+  /** Writes what is queued now. */
+  flush(): Promise<void> {
+    return this.#enqueue(() => this.#flush({ mayWait: true }));
+  }
+
   /** Writes what is queued and closes the file. A later line opens it again. */
   close(): Promise<void> {
     this.#cancelFlush?.();
@@ -95,8 +102,7 @@ export class LogWriter implements Sink {
   }
 
   #flushSoon(): void {
-    const flush = (): Promise<void> => this.#enqueue(() => this.#flush({ mayWait: true }));
-    this.#cancelFlush ??= this.#options.clock.after(FLUSH_MS, () => void flush());
+    this.#cancelFlush ??= this.#options.clock.after(FLUSH_MS, () => void this.flush());
   }
 
   async #flush({ mayWait }: { mayWait: boolean }): Promise<void> {

@@ -1,4 +1,5 @@
 // The real proxy, in this process or as the built command, and an upstream that a test steers by hand.
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer, request as httpRequest } from 'node:http';
@@ -74,7 +75,13 @@ export async function startProxy(upstream, { settings = {}, ...options } = {}) {
   };
   const app = await startApp(
     { ...DEFAULT_SETTINGS, listen: loopback, admin: loopback, log: null, upstreams, ...settings },
-    { proxyEnv: {}, estimateDeadlineMs: 30_000, ...options, sinks: [collector, ...(options.sinks ?? [])] },
+    {
+      instance: randomUUID(),
+      proxyEnv: {},
+      estimateDeadlineMs: 30_000,
+      ...options,
+      sinks: [collector, ...(options.sinks ?? [])],
+    },
   );
   atEnd(async () => {
     const stopped = app.stop(0);

@@ -1,9 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { resources } from '@opentelemetry/sdk-node';
-
-/** Spans and metrics share it, and it keeps the series of two instances apart. */
-const INSTANCE_ID = randomUUID();
+import { INSTANCE_ID } from '../../core/instance.ts';
 
 /** Who is sending. OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override our own values. */
 export function otlpResource(): resources.Resource {
