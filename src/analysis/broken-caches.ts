@@ -59,10 +59,11 @@ function brokenCache(rows: readonly LedgerRow[], alpha: number): BrokenCache | n
   const [waits, usualWaits] = [waitsOf(calls), waitsOf(others)];
   const [waitMs, usualMs] = [percentile(waits, 0.5) ?? 0, percentile(usualWaits, 0.5) ?? 0];
   const compared = others.length >= MIN_CALLS;
+  // A miss that the usage shows is a fact. Without usage the delay is all the evidence, so it must be beyond chance.
   const slower =
     compared &&
     waitMs >= Math.max(MIN_SLOWDOWN * usualMs, usualMs + MIN_DELAY_MS) &&
-    rankTail(waits, usualWaits) < alpha;
+    (measured || rankTail(waits, usualWaits) < alpha);
   if (!slower && ((measured && compared) || calls.length < COMMON_SHARE * rows.length)) return null;
 
   const { model, app, stream } = first.names;

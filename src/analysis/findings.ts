@@ -48,12 +48,16 @@ export function findingsOf(
     incidents,
     ALPHA,
   );
-  const caches = brokenCaches(ledger, ALPHA).slice(0, MAX_OF_A_KIND);
+  const caches = brokenCaches(ledger, ALPHA);
   // A broken cache comes before an incident that it explains, and after any other.
   const missed = new Set(caches.flatMap(({ calls }) => calls.map(({ index }) => index)));
   const isExplained = ({ troubled }: IncidentStory): boolean =>
     troubled.filter(({ index }) => missed.has(index)).length >= troubled.length / 3;
-  const told = [...stories.filter((story) => !isExplained(story)), ...caches, ...stories.filter(isExplained)];
+  const told = [
+    ...stories.filter((story) => !isExplained(story)),
+    ...caches.slice(0, MAX_OF_A_KIND),
+    ...stories.filter(isExplained),
+  ];
   const pausedMs = pausedTotals(ledger, health);
   const heavy = (model: GroupSamples): Finding[] =>
     heavyTail(model, pausedMs.get(model.key.model) ?? [], ALPHA / busiest.length, method);

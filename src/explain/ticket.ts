@@ -63,7 +63,7 @@ function tokensOf(record: Explained): string {
   const cache = joined(
     cachedTokens != null &&
       !!inputTokens &&
-      `${cachedTokens} cached, or ${formatShare(cachedTokens / inputTokens)}`,
+      `${cachedTokens} or ${formatShare(cachedTokens / inputTokens)} cached`,
     !!cacheWriteTokens && `${cacheWriteTokens} written to the cache`,
   );
   const counts = joined(

@@ -43,6 +43,13 @@ test('the finding says when, what changed, and what it cost', () => {
   );
 });
 
+test('a few calls are enough in each of many apps, and come before the incident that they make', () => {
+  const log = agentLog((index) => index >= 940, {
+    fields: (index) => ({ app: `app-${(index + Math.floor(index / 10)) % 10}` }),
+  });
+  expect(kindsOf(log)[0]).toBe('promptCache');
+});
+
 test('calls that continue none are found by the fall of their cached share', () => {
   const log = agentLog((index) => index >= 400 && index < 800, {
     fields: () => ({ promptChange: undefined }),
