@@ -4,7 +4,7 @@ export const LIMITS = {
   event: { title: 'CPU for a streamed event', most: 1.6, unit: '×' },
   request: { title: 'CPU for a short request', most: 3.2, unit: '×' },
   agentRequest: { title: 'CPU for an agent request', most: 4, unit: '×' },
-  agentTurn: { title: 'Most CPU in one turn under agents', most: 80, unit: 'ms' },
+  agentRound: { title: 'Most CPU in one round under agents', most: 80, unit: 'ms' },
   openStream: { title: 'Memory for an open stream, at 4,000', most: 32, unit: 'KB' },
 };
 

@@ -75,21 +75,21 @@ for (const round of ['cold', 'warm']) {
 /** Prints the second of two runs of `work`, which gives the bytes that it sent. */
 async function measure(name, work) {
   await work();
-  const turnsMs = [];
+  const roundsMs = [];
   let lastAt = performance.now();
   let next = setImmediate(function tick() {
-    turnsMs.push(performance.now() - lastAt);
+    roundsMs.push(performance.now() - lastAt);
     lastAt = performance.now();
     next = setImmediate(tick);
   });
   const bytes = await work();
   clearImmediate(next);
-  const busy = turnsMs.filter((ms) => ms > 0.1).sort((a, b) => a - b);
+  const busy = roundsMs.filter((ms) => ms > 0.1).sort((a, b) => a - b);
   const figures = [busy.reduce((sum, ms) => sum + ms), busy[busy.length >> 1], busy.at(-1)].map((ms) =>
     ms.toFixed(1),
   );
   console.log(
-    `${name}: ${(bytes / 1e6).toFixed(1)} MB; ${figures[0]} ms of turns, median ${figures[1]}, longest ${figures[2]}`,
+    `${name}: ${(bytes / 1e6).toFixed(1)} MB; ${figures[0]} ms of rounds, median ${figures[1]}, longest ${figures[2]}`,
   );
 }
 

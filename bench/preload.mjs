@@ -1,4 +1,4 @@
-// Loaded into each Node proxy under test: keeps it on loopback, and reports its turns when asked.
+// Loaded into each Node proxy under test: keeps it on loopback, and reports the rounds of its event loop when asked.
 import { openSync, readSync } from 'node:fs';
 import { Server } from 'node:net';
 
@@ -27,7 +27,7 @@ process.on('message', (message) => {
   if (message === 'start') {
     let lastMs = threadCpuMs();
     mostMs = 0;
-    // A timer that is always due runs once in each turn of the event loop.
+    // A timer that is always due runs once in each round of the event loop.
     timer = setInterval(() => {
       const nowMs = threadCpuMs();
       mostMs = Math.max(mostMs, nowMs - lastMs);

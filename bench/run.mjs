@@ -105,18 +105,18 @@ async function measureLoad(name, { targets }) {
   const overloadsBefore = await targets[0].overloads();
   const rounds = await interleaved(withPipe(targets), async (target) => {
     const run = (count) => closedLoop(count, AGENTS, () => call(target, load));
-    // Watching the turns costs CPU of its own, so it has a run of its own.
-    const turnMs = await target.busiestTurnMs(() => run(Math.max(AGENTS, calls / 3)));
-    return { turnMs, cpuMs: (await cpuMicrosOf(target, () => run(calls))) / calls / 1000 };
+    // Watching the event loop costs CPU of its own, so it has a run of its own.
+    const roundMs = await target.busiestRoundMs(() => run(Math.max(AGENTS, calls / 3)));
+    return { roundMs, cpuMs: (await cpuMicrosOf(target, () => run(calls))) / calls / 1000 };
   });
   print(`${title}, ${AGENTS} at once: CPU for each, ms`, column(rounds, 'cpuMs'));
-  print('  and the most CPU in one turn, ms', column(rounds, 'turnMs'), { joined: true });
+  print('  and the most CPU in one round, ms', column(rounds, 'roundMs'), { joined: true });
   const overloads = (await targets[0].overloads()) - overloadsBefore;
   if (overloads > 0) console.log(`  tailspan gave up detail ${overloads} times.`);
   if (!AGENT_LOADS.includes(name)) return;
   results.push(
     { limit: LIMITS.agentRequest, load: name, value: ratioTo('pipe', column(rounds, 'cpuMs')) },
-    { limit: LIMITS.agentTurn, load: name, value: median(column(rounds, 'turnMs').tailspan) },
+    { limit: LIMITS.agentRound, load: name, value: median(column(rounds, 'roundMs').tailspan) },
   );
 }
 
@@ -208,8 +208,8 @@ const PARTS = {
       '10 MB prompt': () => ask(tailspan, { events: 1, body }),
     };
     const causes = Object.entries(actions).map(([name, action]) => ({ name, action }));
-    const rounds = await interleaved(causes, ({ action }) => tailspan.busiestTurnMs(action));
-    print("Most CPU in one turn of tailspan's event loop, ms", rounds, { ratios: false });
+    const rounds = await interleaved(causes, ({ action }) => tailspan.busiestRoundMs(action));
+    print("Most CPU in one round of tailspan's event loop, ms", rounds, { ratios: false });
   },
 
   async memory({ upstream }) {

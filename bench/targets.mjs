@@ -123,7 +123,7 @@ export async function startTarget(name, upstream) {
         .flatMap((file) => readFileSync(join(logDir, file), 'utf8').split('\n').slice(0, -1))
         .map((line) => JSON.parse(line))
         .filter(({ type }) => type === 'request'),
-    async busiestTurnMs(action) {
+    async busiestRoundMs(action) {
       child.send('start');
       await sleep(50);
       await action();
