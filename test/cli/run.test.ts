@@ -151,7 +151,8 @@ test.each([
   [{ ALL_PROXY: 'socks5://127.0.0.1:1' }, 'nothing was measured, because HTTPS_PROXY'],
   [{ TMPDIR: '/no/such/folder' }, 'Set TMPDIR'],
 ])('the command runs and keeps its own %j', async (env, text) => {
-  expect(await run(['printenv', ...Object.keys(env)], { env })).toMatchObject({
+  const print = `for (const name of ${JSON.stringify(Object.keys(env))}) console.log(process.env[name]);`;
+  expect(await run(node(print), { env })).toMatchObject({
     code: 0,
     stdout: `${Object.values(env).join('\n')}\n`,
     stderr: expect.stringContaining(text),

@@ -123,7 +123,8 @@ test('a socket writes through its own _write and _writev', async () => {
   await new Promise((resolve) => socket.write('one', resolve));
   socket.cork();
   socket.write('two');
-  await once(socket.end('three'), 'finish');
+  // A server that is closed with these bytes unread would reset the socket.
+  await once(socket.end('three'), 'close');
   expect(spies.map((spy) => spy.mock.calls.length)).toEqual([1, 1]);
 });
 
