@@ -2,6 +2,9 @@
 const BYTES_PER_ROUND = 512 * 1024;
 /** Node accepts one connection a round, so rounds are kept shorter still while connections are arriving. */
 const BYTES_PER_ROUND_WHILE_ACCEPTING = 128 * 1024;
+/** Until uploads queue up, a round takes one read of a socket, since a token waits for all that its round measures. */
+const BYTES_PER_ROUND_UNQUEUED = 32 * 1024;
+const QUEUED_UPLOADS = 4;
 /** A socket that is told to pause has by then been read once more. */
 const LEAST_BYTES_PER_UPLOAD = 128 * 1024;
 
@@ -9,7 +12,7 @@ const LEAST_BYTES_PER_UPLOAD = 128 * 1024;
 export class UploadBrake {
   readonly #waiting: (() => void)[] = [];
   #bytes = 0;
-  #limit = BYTES_PER_ROUND;
+  #limit = BYTES_PER_ROUND_UNQUEUED;
   #accepted = false;
   #roundEndAwaited = false;
 
@@ -17,7 +20,7 @@ export class UploadBrake {
   spend(bytes: number): boolean {
     this.#bytes += bytes;
     // Less than this is not worth asking Node for the end of the round, so it is carried into the next.
-    if (this.#bytes >= BYTES_PER_ROUND_WHILE_ACCEPTING / 2) this.#awaitRoundEnd();
+    if (this.#bytes >= BYTES_PER_ROUND_UNQUEUED) this.#awaitRoundEnd();
     return this.#bytes < this.#limit;
   }
 
@@ -40,9 +43,10 @@ export class UploadBrake {
   readonly #onRoundEnd = (): void => {
     this.#roundEndAwaited = false;
     this.#bytes = 0;
-    this.#limit = this.#accepted ? BYTES_PER_ROUND_WHILE_ACCEPTING : BYTES_PER_ROUND;
+    if (this.#waiting.length < QUEUED_UPLOADS) this.#limit = BYTES_PER_ROUND_UNQUEUED;
+    else this.#limit = this.#accepted ? BYTES_PER_ROUND_WHILE_ACCEPTING : BYTES_PER_ROUND;
     if (this.#accepted || this.#waiting.length > 0) this.#awaitRoundEnd();
     this.#accepted = false;
-    for (const resume of this.#waiting.splice(0, this.#limit / LEAST_BYTES_PER_UPLOAD)) resume();
+    for (const resume of this.#waiting.splice(0, Math.ceil(this.#limit / LEAST_BYTES_PER_UPLOAD))) resume();
   };
 }

@@ -124,14 +124,21 @@ describe('past the bound on memory', () => {
   });
 });
 
+test('an upload that is alone gets one read in each round', async () => {
+  const brake = new UploadBrake();
+  for (let read = 0; read < 3; read++) {
+    expect([brake.spend(KB), brake.spend(60 * KB)]).toEqual([true, false]);
+    await new Promise((resume) => brake.wait(resume));
+  }
+});
+
 test('uploads share one limit for a round, resume in order, and make way for new connections', async () => {
   const brake = new UploadBrake();
   const resumed = [];
-  const allowed = Array.from({ length: 50 }, () => brake.spend(64 * KB)).filter(Boolean);
   for (let index = 0; index < 20; index++) brake.wait(() => resumed.push(index));
-  expect(allowed).toHaveLength(7);
   await nextRound();
   expect(resumed).toEqual([0, 1, 2, 3]);
+  expect(Array.from({ length: 50 }, () => brake.spend(64 * KB)).filter(Boolean)).toHaveLength(7);
   brake.noteConnection();
   await nextRound();
   expect(resumed).toHaveLength(5);
