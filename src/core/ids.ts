@@ -1,7 +1,21 @@
-import { randomBytes } from 'node:crypto';
+import { randomFillSync } from 'node:crypto';
 import type { TraceParent } from './sink.ts';
 
 const CROCKFORD = '0123456789ABCDEFGHJKMNPQRSTVWXYZ';
+
+// Asking the system once for each id would cost more than the rest of the id.
+const pool = Buffer.alloc(4096);
+let used = pool.length;
+
+/** They are valid until the next call. */
+function randomBytes(count: number): Buffer {
+  if (used + count > pool.length) {
+    randomFillSync(pool);
+    used = 0;
+  }
+  used += count;
+  return pool.subarray(used - count, used);
+}
 
 /** A ULID: ids sort by time. */
 export function newRequestId(epochMs: number): string {

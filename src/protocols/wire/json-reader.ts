@@ -18,6 +18,7 @@ export class JsonReader {
   readonly #plan: JsonPlan;
   /** The document while it is small. */
   #small = NO_BYTES;
+  #text: string | null = null;
   /** The scanner is null once the document has proved malformed. */
   #large: { builder: JsonBuilder; scanner: JsonScanner | null } | null = null;
 
@@ -27,7 +28,9 @@ export class JsonReader {
 
   /** The document so far while it is small, else null. */
   get text(): string | null {
-    return this.#large ? null : this.#small.toString();
+    if (this.#large) return null;
+    this.#text ??= this.#small.toString();
+    return this.#text;
   }
 
   /** Whether the bytes so far are a whole document. A small one is parsed to find out. */
@@ -43,8 +46,10 @@ export class JsonReader {
 
   push(bytes: Buffer, start = 0, end = bytes.length): void {
     if (start >= end) return;
+    this.#text = null;
     if (this.#large || this.#small.length + end - start > this.#plan.parseAtOnceBytes)
       this.#scan(bytes, start, end);
+    else if (this.#small.length === 0) this.#small = bytes.subarray(start, end);
     else this.#small = Buffer.concat([this.#small, bytes.subarray(start, end)]);
   }
 
@@ -75,7 +80,7 @@ export class JsonReader {
 
   discard(): void {
     this.#small = NO_BYTES;
-    this.#large = null;
+    this.#text = this.#large = null;
   }
 
   #takeScanned(whole: boolean): JsonDocument {

@@ -20,7 +20,7 @@ const CLOSE_BRACE = 0x7d;
 const STRING_PASSAGES: Partial<Record<Treatment, Passage>> = { built: 'string', hollow: 'stringStart' };
 
 const MAX_LITERAL_BYTES = 1024;
-const MAX_SHORT_BYTES = 12;
+const MAX_SHORT_BYTES = 16;
 const MAX_NAME_BYTES = 1024;
 /** Enough for a hollow string's quote and characters, though each be written as an escape. */
 const STRING_START_BYTES = 6 * (HOLLOW_LENGTH + 1);
@@ -28,6 +28,10 @@ const STRING_START_BYTES = 6 * (HOLLOW_LENGTH + 1);
 const MAX_EAGER_BYTES = 128;
 /** Of a longer `EncodedText`, only evenly spaced blocks are kept. */
 const MAX_ENCODED_BYTES = 512 * 1024;
+const RECENT_STRINGS = 1024;
+
+/** Short strings by their hash. Names such as `role` come again and again, and V8 is slow to use a new string as a key. */
+const recentStrings = new Array<string>(RECENT_STRINGS).fill('');
 
 /** Parses one JSON document from its bytes, piece by piece, in time linear in each piece. Throws a SyntaxError. */
 export class JsonScanner {
@@ -204,14 +208,23 @@ export class JsonScanner {
 
 /** The string from `start` to its quote, if it is short and plain ASCII. Most are, and this halves the scan of a prompt. */
 function shortStringAt(bytes: Buffer, start: number, end: number): string | null {
-  let text = '';
-  for (let at = start; at < end && text.length <= MAX_SHORT_BYTES; at++) {
+  const stop = Math.min(end, start + MAX_SHORT_BYTES);
+  let hash = 0;
+  for (let at = start; at < stop; at++) {
     const byte = bytes[at] as number;
-    if (byte === QUOTE) return text;
+    if (byte === QUOTE) return recalled(hash & (RECENT_STRINGS - 1), bytes, start, at);
     if (byte < 0x20 || byte > 0x7e || byte === BACKSLASH) break;
-    text += String.fromCharCode(byte);
+    hash = (Math.imul(hash, 31) + byte) | 0;
   }
   return null;
+}
+
+function recalled(slot: number, bytes: Buffer, start: number, end: number): string {
+  const recent = recentStrings[slot] as string;
+  let same = recent.length === end - start;
+  for (let at = start; same && at < end; at++) same = recent.charCodeAt(at - start) === bytes[at];
+  if (!same) recentStrings[slot] = bytes.toString('latin1', start, end);
+  return recentStrings[slot] as string;
 }
 
 /** Decodes a string, given with its opening quote. It has its closing one unless it was cut short. */

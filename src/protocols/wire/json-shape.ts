@@ -43,7 +43,10 @@ export function hollowed(value: unknown, shape: JsonShape): unknown {
     return isHollow ? value.slice(0, 1).fill(null) : value.map((item) => hollowed(item, shape));
   if (isHollow) return {};
   const members = value as Record<string, unknown>;
-  for (const name in members) members[name] = hollowed(members[name], shape.member(name));
+  for (const name in members) {
+    const inner = shape.member(name);
+    if (inner !== BUILT) members[name] = hollowed(members[name], inner);
+  }
   return members;
 }
 

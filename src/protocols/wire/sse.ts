@@ -6,6 +6,7 @@ const MAX_FIELD_LENGTH = 128;
 const IGNORED_LINE = /^(?::|(?:id|retry|event|data)(?::|$))/;
 /** Older llama.cpp sends a failure in a field of this name, in place of `data:`. */
 const ERROR_FIELD = 'error:';
+const DATA_FIELD = Buffer.from('data:');
 const LF = 0x0a;
 const CR = 0x0d;
 const DONE = /^\s*\[DONE\]\s*$/;
@@ -79,6 +80,9 @@ export class SseFramer extends Framer<FrameListener> {
 
   #extendLine(chunk: Buffer, start: number, end: number): void {
     if (this.#inData) this.#addData(chunk, start, end);
+    // Nearly every line, and it needs no decoding.
+    else if (this.#field === '' && DATA_FIELD.every((byte, index) => chunk[start + index] === byte))
+      this.#startData(chunk, start + DATA_FIELD.length, end);
     else if (this.#field.length < MAX_FIELD_LENGTH) this.#extendField(chunk, start, end);
   }
 
