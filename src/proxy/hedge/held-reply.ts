@@ -48,6 +48,12 @@ export class HeldReply implements SendingListener {
     return this.sending.atFallback && status >= 300 && !isServerTrouble(status);
   }
 
+  /** Its redirects, and what it says of its own credentials, are not for the app. */
+  get fallbackBlamesRequest(): boolean {
+    const status = this.head?.status ?? 0;
+    return this.refusedByFallback && status >= 400 && status !== 401 && status !== 403;
+  }
+
   /** The status is judged first, and then what the meter has made of the body. */
   standing(until: HedgePolicy['until']): ReplyStanding {
     const { head } = this;

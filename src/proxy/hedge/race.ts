@@ -152,7 +152,7 @@ export class Race implements HeldReplyListener {
   get #lastFailure(): HeldReply {
     return (
       this.#answered.findLast(({ refusedByFallback }) => !refusedByFallback) ??
-      this.#answered.find(blamesRequest) ??
+      this.#answered.find(({ fallbackBlamesRequest }) => fallbackBlamesRequest) ??
       this.#replies.findLast(({ sending }) => !sending.atFallback) ??
       this.#first
     );
@@ -160,7 +160,11 @@ export class Race implements HeldReplyListener {
 
   /** The fallback has called the request wrong, and the upstream has had its time to say otherwise. */
   get #refusalStands(): boolean {
-    return this.#fallbackTimer?.state === 'down' && this.#across?.head === null && blamesRequest(this.#first);
+    return (
+      this.#fallbackTimer?.state === 'down' &&
+      this.#across?.head === null &&
+      this.#first.fallbackBlamesRequest
+    );
   }
 
   /** A compressed body is read a moment after it is all here, and a server may fail before it has taken the rest. */
@@ -304,10 +308,4 @@ export class Race implements HeldReplyListener {
     this.#cancelTimer?.();
     this.#fallbackTimer?.stop();
   }
-}
-
-/** The fallback's redirects, and what it says of its own credentials, are not for the app. */
-function blamesRequest({ refusedByFallback, head }: HeldReply): boolean {
-  const status = head?.status ?? 0;
-  return refusedByFallback && status >= 400 && status !== 401 && status !== 403;
 }
