@@ -6,7 +6,7 @@ import { interpolate, panelQueries, variables } from '../support/dashboards.ts';
 import { describeWith } from '../support/needs.ts';
 import { tempDir } from '../support/processes.ts';
 import { startPrometheus } from '../support/prometheus.ts';
-import { CHAT, chat, SSE, send, startServe, startUpstream } from '../support/proxy.ts';
+import { CHAT, chat, event, SSE, send, startServe, startUpstream } from '../support/proxy.ts';
 
 const CONFIG = `
 tasks: { idle: 200ms }
@@ -23,12 +23,26 @@ ${PROCESS_METRICS.memory} NOW
 ${PROCESS_METRICS.cpu} NOW
 `;
 const EVERY_SCRAPE = { timeout: 50_000, interval: 500 };
+const USAGE = event({
+  choices: [],
+  usage: { prompt_tokens: 7, completion_tokens: 2, prompt_tokens_details: { cached_tokens: 4 } },
+});
+/** Continues `CHAT`, under a system prompt that it did not have. */
+const CHANGED = {
+  ...CHAT,
+  messages: [
+    { role: 'system', content: 'New rules.' },
+    ...CHAT.messages,
+    { role: 'assistant', content: ' word word' },
+    { role: 'user', content: 'Go on.' },
+  ],
+};
 
 function answer({ response, body }) {
   response.writeHead(200, SSE).write(chat.token());
   if (JSON.parse(body).model === 'frozen') return;
   // A stream has a speed, and the proxy samples its own lag, only if the stream lasts a while.
-  setTimeout(() => response.end(chat.token() + chat.end()), 250);
+  setTimeout(() => response.end(chat.token() + chat.finish + USAGE + chat.done), 250);
 }
 
 const PROGRAMS = { programs: ['prometheus', 'prometheus-alertmanager'] };
@@ -68,8 +82,8 @@ function underPrometheus(native) {
 
   function sendTraffic() {
     const busy = instances.flatMap(({ url }) => [
-      ...[1, 2, 3].map(() =>
-        send(url, { headers: { 'x-tailspan-app': 'shop', 'x-tailspan-task': `t${tasks++}` } }),
+      ...[CHAT, CHAT, CHANGED].map((body) =>
+        send(url, { body, headers: { 'x-tailspan-app': 'shop', 'x-tailspan-task': `t${tasks++}` } }),
       ),
       send(url, { path: '/_tailspan/stage', body: { stage: 'retrieval', totalMs: 40, app: 'shop' } }),
     ]);
@@ -148,11 +162,12 @@ function underPrometheus(native) {
     await allPanelsFill(chosen);
   });
 
-  test('with no config, app or task, only the panels for objectives, tasks and stages are empty', async () => {
+  test('with no config, app or task, only the panels for objectives, prompt changes, tasks and stages are empty', async () => {
     const drawn = panelQueries.filter(({ expr }) => !expr.startsWith('max by (budget, percentile)'));
     await withTraffic(() => emptyPanels(drawn, { job: 'plain' })).toEqual([
       'Allowance used',
       'Share over objective',
+      'Prompt changes a minute',
       'Task time',
       'Task time by model ($percentile)',
       'Stages ($percentile)',
