@@ -3,7 +3,9 @@
 import { open } from 'node:fs/promises';
 import { UserError } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
+import { errorCode } from '../core/text.ts';
 import { oldestFirst } from '../log/tidy.ts';
+import { OUT_OF_DESCRIPTORS } from '../proxy/descriptors.ts';
 import type { Database } from './database.ts';
 import { BATCH_LINES, insertLines } from './rows.ts';
 
@@ -23,14 +25,14 @@ export async function sendBacklog(
   database: Database,
   { dir, sinceEpochMs, isWanted }: Backlog,
 ): Promise<void> {
-  const files = await oldestFirst(dir).catch(() => []);
-  const paths = files.filter(({ mtimeMs }) => mtimeMs >= sinceEpochMs).map(({ path }) => path);
-  for (const path of paths.sort()) {
-    await sendFile(database, path, isWanted).catch((error) => {
-      // A file that is gone, or is another user's, must not hold up the rest.
-      if (error instanceof UserError) throw error;
-    });
-  }
+  const files = await oldestFirst(dir).catch(passOver);
+  const paths = (files ?? []).filter(({ mtimeMs }) => mtimeMs >= sinceEpochMs).map(({ path }) => path);
+  for (const path of paths.sort()) await sendFile(database, path, isWanted).catch(passOver);
+}
+
+/** A file that is gone, or is another user's, must not hold up the rest. A fault that passes is tried again. */
+function passOver(error: unknown): undefined {
+  if (error instanceof UserError || OUT_OF_DESCRIPTORS.includes(errorCode(error))) throw error;
 }
 
 async function sendFile(database: Database, path: string, isWanted: Backlog['isWanted']): Promise<void> {

@@ -35,7 +35,10 @@ export function databaseSource(database: Database): LogSource {
       const [parser, passes] = [new LineParser(), lineTest(filter)];
       const { text, values } = await selectionOf(query, filter, order);
       // A cursor's plan favours its first rows, but an id is found by its index and then sorted.
-      if (filter.id || filter.tasks) await query('set local cursor_tuple_fraction = 1');
+      if (text.includes('ids &&')) await query('set local cursor_tuple_fraction = 1');
+      // A long search ends when its reader leaves. A server on Windows refuses this setting.
+      await query(`select set_config(name, '1s', true) from pg_settings
+        where name = 'client_connection_check_interval' and version() like '%linux%'`);
       await query(`declare lines no scroll cursor for ${text}`, values);
       for (;;) {
         const rows = await query<{ line: string }>(`fetch ${FETCH_ROWS} from lines`);

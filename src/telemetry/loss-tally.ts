@@ -5,7 +5,7 @@ const WARNING_INTERVAL_MS = 60_000;
 /** On a busy machine the first few are late because the tokenizer is still loading, which is no cause for alarm. */
 const ROUGH_ESTIMATES_UNTOLD = 20;
 /** Listed so that their counters are born at 0, which lets an alert see the first drop. */
-const KNOWN_SINKS = ['log', 'spans', 'notify', 'metrics', 'terminal', 'estimator', 'tasks'];
+const KNOWN_SINKS = ['log', 'database', 'spans', 'notify', 'metrics', 'terminal', 'estimator', 'tasks'];
 
 /** Counts lost telemetry, and warns of it at most once a minute for each sink. */
 export class LossTally implements Losses {

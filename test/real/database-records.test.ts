@@ -242,15 +242,18 @@ describeWith(NEEDS_POSTGRES, 'records in the database', () => {
     expect((await linesIn(url)).map(({ seq }) => seq)).toEqual(daysLeft);
   });
 
-  test('come from `run`, whose messages show no password', async () => {
+  test('come from `run`, which has no say in pruning and shows no password', async () => {
     const url = await postgres.newDatabase();
     const script = 'fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body: "{}" })';
+    const config = join(tempDir(), 'tailspan.yaml');
+    appendFileSync(config, 'log: { maxAge: 1h }');
     const run = (database) =>
-      runCli(['run', '--', process.execPath, '-e', script], {
+      runCli(['run', '--config', config, '--', process.execPath, '-e', script], {
         env: { OPENAI_BASE_URL: `${upstream.url}/v1`, TAILSPAN_DATABASE: database },
       });
     const [good, bad] = await Promise.all([run(url), run(`${url}_misnamed`)]);
     expect([good.code, bad.code, await countIn(url)]).toEqual([0, 0, 1]);
+    expect(await sql(url, 'select from tailspan_max_ages')).toEqual([]);
     expect(bad.stderr).toContain('the server has no database of that name');
     expect(good.stderr + bad.stderr).not.toContain(PASSWORD);
   }, 60_000);
