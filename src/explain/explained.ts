@@ -3,7 +3,7 @@
 import { counted } from '../core/format.ts';
 import type { AttemptRecord, Cause, OpenRecord, RequestRecord, Stall } from '../core/record.ts';
 
-const NOTICEABLE_HOLD_MS = 100;
+const NOTICEABLE_HOLD_MS = 250;
 
 export interface Why {
   /** Null for a healthy request. */

@@ -1,15 +1,15 @@
 // The points of the page's charts.
 
-import { countUpTo, percentile, sortedSample } from '../analysis/statistics.ts';
+import { countUpTo, ENOUGH_SAMPLES, percentile, sortedSample } from '../analysis/statistics.ts';
 import { roundTenth } from '../core/format.ts';
 import type { ObjectiveSample } from '../core/samples.ts';
 import { QUANTILES } from '../core/settings.ts';
-import type { Curves, Tails } from './views.ts';
+import { type Curves, MAX_LINES, type Tails } from './views.ts';
 
 const CDF_POINTS = 120;
 const TREND_POINTS = { least: 12, most: 180 };
 /** With little traffic a step is longer, or each point would be a single request. */
-const REQUESTS_PER_STEP = 30;
+const REQUESTS_PER_POINT = ENOUGH_SAMPLES.p95;
 const STEPS_MS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400].map(
   (seconds) => seconds * 1000,
 );
@@ -17,10 +17,11 @@ const STEPS_MS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600
 export type Steps = Pick<Tails['trend'], 'x' | 'stepMs'>;
 
 /** Steps begin on round times, so that they stay put while the window slides. */
-export function stepsOf(window: Tails['window']): Steps {
+export function stepsOf(window: Tails['window'], models: number): Steps {
   if (window === null) return { x: [], stepMs: 0 };
   const { requests, fromEpochMs, toEpochMs } = window;
-  const points = Math.max(TREND_POINTS.least, Math.min(TREND_POINTS.most, requests / REQUESTS_PER_STEP));
+  const filled = requests / REQUESTS_PER_POINT / Math.min(models, MAX_LINES);
+  const points = Math.max(TREND_POINTS.least, Math.min(TREND_POINTS.most, filled));
   const leastStepMs = (toEpochMs - fromEpochMs) / points;
   const stepMs = STEPS_MS.find((ms) => ms >= leastStepMs) ?? Math.ceil(leastStepMs);
   const x: number[] = [];
@@ -35,13 +36,13 @@ export class Series {
   readonly unfinished = new Set<number>();
   /** For each step; null where no request arrived. */
   readonly failed: (number | null)[];
+  readonly counts: number[];
   readonly #steps: Steps;
-  readonly #samplesByStep: number[];
 
   constructor(steps: Steps) {
     this.#steps = steps;
     this.failed = steps.x.map(() => null);
-    this.#samplesByStep = steps.x.map(() => 0);
+    this.counts = steps.x.map(() => 0);
   }
 
   add(at: number, sample: ObjectiveSample | null, hasFailed: boolean): void {
@@ -50,13 +51,13 @@ export class Series {
     if (sample === null) return;
     if (sample.atLeast) this.unfinished.add(this.values.length);
     this.values.push(sample.ms);
-    this.#samplesByStep[step] = (this.#samplesByStep[step] ?? 0) + 1;
+    this.counts[step] = (this.counts[step] ?? 0) + 1;
   }
 
   /** Of the requests that arrived in each step, as the list selects them. Later steps have no point. */
   p95s(untilEpochMs: number): (number | null)[] {
     let first = 0;
-    return this.#samplesByStep.map((count, step) => {
+    return this.counts.map((count, step) => {
       const p95 = percentile(sortedSample(this.values.slice(first, first + count)), QUANTILES.p95);
       first += count;
       return p95 === null || (this.#steps.x[step] ?? 0) > untilEpochMs ? null : roundTenth(p95);

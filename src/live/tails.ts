@@ -7,7 +7,7 @@ import { percentile, sortedSample, summarize } from '../analysis/statistics.ts';
 import { forEachTask } from '../analysis/tasks.ts';
 import { Judge, type ShareVerdict, type Verdict, type VerdictWindow } from '../analysis/verdicts.ts';
 import { figureLimit, objectiveSampleOf, type RequestMeasure, shareSampleOf } from '../core/samples.ts';
-import type { Budget } from '../core/settings.ts';
+import { type Budget, QUANTILES } from '../core/settings.ts';
 import { cdfOf, Series, type Steps, stepsOf } from './curves.ts';
 import { MAX_NAMES, type ModelTail, type Tails, tailKey } from './views.ts';
 
@@ -23,8 +23,7 @@ export interface TailOptions {
 /** The calls to one model under one budget. */
 interface ModelRun extends Pick<ModelTail, 'model' | 'requests' | 'failed' | 'stalled'> {
   budget: Budget;
-  /** Of all its requests together. */
-  totalMs: number;
+  totalsMs: (number | null)[];
   verdicts: Verdict[];
   shares: ShareVerdict[];
 }
@@ -46,7 +45,7 @@ export function tailsOf(ledger: Ledger, options: TailOptions): (measure: Request
   const runOfNames = judgeModels(ledger, options.window);
   const runs = [...new Set(runOfNames.values())];
   const measuresOver = REQUEST_MEASURES.filter((measure) => runs.some((run) => isOverOn(run, measure)));
-  const steps = stepsOf(window);
+  const steps = stepsOf(window, runs.length);
   // Another instance's clock may be ahead of ours.
   const nowEpochMs = Math.max(options.nowEpochMs, window?.toEpochMs ?? 0);
   const namesOf = (key: 'model' | 'app'): string[] =>
@@ -65,7 +64,12 @@ export function tailsOf(ledger: Ledger, options: TailOptions): (measure: Request
       modelsLeftOut: runs.length - shown.length,
       latestJudged: options.window === 'all' ? null : options.window,
       cdf: cdfOf(series, options.window === 'all' ? Infinity : options.window),
-      trend: { ...steps, ys: shown.map(({ p95s }) => p95s), failed: series.map(({ failed }) => failed) },
+      trend: {
+        ...steps,
+        ys: shown.map(({ p95s }) => p95s),
+        counts: series.map(({ counts }) => counts),
+        failed: series.map(({ failed }) => failed),
+      },
     };
   };
 }
@@ -100,7 +104,7 @@ function judgeModels(ledger: Ledger, window: VerdictWindow): RunOfNames {
     const run = runs.get(key) ?? {
       model,
       budget,
-      totalMs: 0,
+      totalsMs: [],
       requests: 0,
       failed: 0,
       stalled: 0,
@@ -116,7 +120,7 @@ function judgeModels(ledger: Ledger, window: VerdictWindow): RunOfNames {
     if (row.names.stage !== null || row.api === 'other') return;
     const run = runOfNames.get(row.names) ?? runOf(row.names);
     run.requests++;
-    run.totalMs += row.totalMs ?? 0;
+    run.totalsMs.push(row.totalMs);
     if (shareSampleOf(row, 'failed')) run.failed++;
     if (shareSampleOf(row, 'stalled')) run.stalled++;
     judges.get(run)?.add(row);
@@ -185,7 +189,8 @@ function measureRuns(
   });
   return [...samples].map(([run, { figures, series }]) => {
     // Of the newest requests only the quick ones have ended, which would look like a recovery.
-    const p95s = series.p95s(nowEpochMs - (2 * run.totalMs) / run.requests);
+    const longMs = percentile(sortedSample(run.totalsMs), QUANTILES.p95) ?? 0;
+    const p95s = series.p95s(nowEpochMs - 2 * longMs);
     return { run, series, p95s, tail: modelTail(run, measure, figures, series.unfinished.size) };
   });
 }

@@ -22,6 +22,8 @@ export const OUTCOME_CHOICES = ['stalled', 'failed', 'rescued', ...OUTCOMES] as 
 
 /** How many models, and how many apps, an answer offers for the page's filters. */
 export const MAX_NAMES = 200;
+/** In one chart. */
+export const MAX_LINES = 6;
 
 export interface Overview {
   ready: boolean;
@@ -122,8 +124,8 @@ export interface Tails {
   latestJudged: number | null;
   /** The share of samples within each duration. */
   cdf: Curves;
-  /** The p95 and the failures of the requests that arrived in each step. `x` holds the steps' starts. */
-  trend: Curves & { stepMs: number; failed: Curves['ys'] };
+  /** The p95, samples and failures of what arrived in each step. `x` holds the steps' starts. */
+  trend: Curves & { stepMs: number; counts: number[][]; failed: Curves['ys'] };
 }
 
 /** Tells a row of tails from the others, from one answer to the next. */

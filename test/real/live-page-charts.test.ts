@@ -94,7 +94,7 @@ describeWith({ programs: ['chromium'] }, "the live page's charts", () => {
     await expect.poll(() => choicesOf(page)).toEqual({ range: 'day' });
     await page.mouse.move(0, 0);
     await page.getByRole('application', { name: 'p95 over time' }).focus();
-    await shows(page.locator('.p95 .readout')).toMatch(/^p95 6.04 s.*chat$/s);
+    await shows(page.locator('.p95 .readout')).toMatch(/^p95 6.04 s \(n = 20\).*chat$/s);
     await page.keyboard.press('Shift+ArrowRight');
     await page.keyboard.press('Enter');
     expect(choicesOf(page)).toEqual({ ...listed, since: timeOf(SLOW_STEP), until: timeOf(SLOW_STEP + 2) });

@@ -21,9 +21,9 @@ const lineOf = ({ models, trend }, model, part = 'ys') =>
 
 test('a point is of the requests that arrived in its step, and there is none without them', () => {
   const busy = requests(600, (second) =>
-    second >= 240 && second < 360 ? FAILED : { totalMs: second < 60 ? 200_000 : 900 },
+    second >= 240 && second < 360 ? FAILED : { totalMs: second < 20 ? 200_000 : 900 },
   );
-  const all = tails([...busy, ...requests(120, () => ({ model: 'gone' }))]);
+  const all = tails([...busy, ...requests(600, (index) => ({ model: 'gone', at: atMs(index * 200) }))]);
   expect([all.trend.x[0], all.trend.stepMs]).toEqual([LOG_START, 30_000]);
   const eachMinute = (line) => line.filter((_, step) => step % 2 === 0);
   expect(eachMinute(lineOf(all, 'm'))).toEqual([200_000, 900, 900, 900, null, null, 900, 900, 900, 900]);

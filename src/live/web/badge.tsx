@@ -2,7 +2,8 @@ import type { ComponentChildren, JSX } from 'preact';
 import { formatDuration } from '../../core/format.ts';
 import { FALLBACK, type OpenRecord } from '../../core/record.ts';
 import { isTimed } from '../../core/samples.ts';
-import { isBlocked, VISIBLE_PAUSE_MS } from './phases.ts';
+import { heldUntilMs } from '../../explain/explained.ts';
+import { isBlocked } from './phases.ts';
 import { type AnyRecord, formatName, stallNames } from './words.ts';
 
 export type Tone = 'good' | 'bad' | 'warn' | 'busy' | 'quiet';
@@ -36,9 +37,9 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
 
 /** What an open request is doing, or how a finished one ended. */
 export function Status({ record }: { record: AnyRecord }): JSX.Element {
-  const { outcome, stalls, attempts = [], transport, replica, committedMs, firstTokenMs } = record;
+  const { outcome, stalls, attempts = [], transport, replica } = record;
   const isTroubled = stalls.length > 0 || (outcome ?? 'ok') !== 'ok';
-  const heldMs = firstTokenMs === null ? 0 : (committedMs ?? 0) - firstTokenMs;
+  const heldMs = heldUntilMs(record);
   return (
     <span class="badges">
       {outcome === null ? (
@@ -48,7 +49,7 @@ export function Status({ record }: { record: AnyRecord }): JSX.Element {
       )}
       {outcome !== null && stalls.length > 0 && <Badge tone="bad">stalled: {stallNames(record)}</Badge>}
       {attempts.length > 1 && <span class="mark">{attempts.length} attempts</span>}
-      {heldMs >= VISIBLE_PAUSE_MS && <span class="mark">held to {formatDuration(committedMs)}</span>}
+      {heldMs !== null && <span class="mark">held to {formatDuration(heldMs)}</span>}
       {(isTroubled || replica === FALLBACK) && replica && <span class="mark">on {formatName(replica)}</span>}
       {transport === 'websocket' && (
         <span class="mark">{record.api === 'other' ? 'WebSocket' : 'WebSocket turn'}</span>

@@ -19,6 +19,8 @@ export interface ChartLine {
   slot: number;
   dimmed: boolean;
   ys: Values;
+  /** The samples in each step. */
+  counts: number[];
 }
 
 interface ChartProps extends PlotLook {
@@ -45,7 +47,7 @@ const KEY_MOVES: Record<string, [steps: number, lines: number]> = {
 
 export function Chart(props: ChartProps): JSX.Element {
   const { kind, title, note, lines, limits } = props;
-  const isEmpty = lines.every(({ ys }) => ys.every((y) => y === null || (kind === 'failed' && y === 0)));
+  const isEmpty = lines.every(({ ys }) => ys.every((y) => y === null));
   return (
     <figure class={kind}>
       <figcaption>
@@ -167,14 +169,17 @@ function Readout({
   const y = line?.ys[pick.step] ?? null;
   const figure = {
     cdf: `${formatPercent(y)} within ${formatDuration(x[pick.step] ?? null)}`,
-    p95: y === null ? 'no sample' : `p95 ${formatDuration(y)}`,
+    p95:
+      y === null
+        ? 'no sample'
+        : `p95 ${formatDuration(y)} (n = ${formatCount(line?.counts[pick.step] ?? null)})`,
     failed: `${formatCount(y ?? 0)} failed`,
   }[kind];
   return (
     <>
       {pick.fromStep === undefined && <b>{figure}</b>}
       {span && <span>{formatSpan(...span)}</span>}
-      {line && <Swatch slot={line.slot} />}
+      {line && line.slot >= 0 && <Swatch slot={line.slot} />}
       <span class="name">{line?.label ?? 'any model'}</span>
     </>
   );

@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useRef } from 'preact/hooks';
 import { formatCount, formatDuration } from '../../core/format.ts';
 import type { RequestMeasure } from '../../core/samples.ts';
-import { type ModelTail, type RangeName, type Tails, tailKey } from '../views.ts';
+import { MAX_LINES, type ModelTail, type RangeName, type Tails, tailKey } from '../views.ts';
 import { MEASURE_TABS, measureOf, type PageAddress } from './address.ts';
 import type { Polled } from './api.ts';
 import { Badge, Name } from './badge.tsx';
@@ -12,8 +12,6 @@ import { endsSelection } from './request-table.tsx';
 import { TailCharts } from './tail-charts.tsx';
 import { Budgets, Gauge, ShareBadge, VerdictBadge } from './verdicts.tsx';
 import { formatName, formatTime, MEASURE_NAMES } from './words.ts';
-
-const MAX_LINES = 6;
 
 const FIGURES: Record<string, (row: ModelTail) => string> = {
   Requests: (row) => formatCount(row.requests),
@@ -116,17 +114,14 @@ function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element 
       return { row, rank, key: tailKey(row), suffix, label: formatName(row.model) + suffix };
     })
     .sort((a, b) => a.label.localeCompare(b.label));
-  const charted = rows.filter(({ row }) => withLines.includes(row));
-  assignSlots(
-    slots,
-    charted.map(({ key }) => key),
-  );
+  assignSlots(slots, withLines.map(tailKey));
+  const slotOf = (row: ModelTail): number => (withLines.includes(row) ? (slots.get(tailKey(row)) ?? 0) : -1);
   return (
     <>
       <TailCharts
         tails={tails}
         measure={measure}
-        charted={charted.map((line) => ({ ...line, slot: slots.get(line.key) ?? 0 }))}
+        models={rows.map((each) => ({ ...each, slot: slotOf(each.row) }))}
         address={address}
       />
       <table class="tails" aria-label="Tails by model">
@@ -148,7 +143,7 @@ function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element 
               key={key}
               row={row}
               suffix={suffix}
-              slot={withLines.includes(row) ? slots.get(key) : undefined}
+              slot={slotOf(row)}
               isChosen={isChosen(row)}
               onChoose={() => address.listSlowest({ model: row.model ?? '' })}
             />
@@ -168,7 +163,7 @@ function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element 
 interface ModelRowProps {
   row: ModelTail;
   suffix: string;
-  slot?: number;
+  slot: number;
   isChosen: boolean;
   onChoose(): void;
 }
@@ -178,7 +173,7 @@ function ModelRow({ row, suffix, slot, isChosen, onChoose }: ModelRowProps): JSX
   return (
     <tr class={isChosen ? 'chosen' : ''} onClick={(event) => endsSelection(event) || onChoose()}>
       <th scope="row" class="model">
-        <Swatch slot={slot ?? -1} />
+        <Swatch slot={slot} />
         <button type="button" title="List its slowest requests">
           <Name name={row.model} />
           {suffix}

@@ -1,5 +1,5 @@
 // How uPlot draws the page's charts: their scales, axes and lines.
-import type uPlot from 'uplot';
+import uPlot from 'uplot';
 import { formatCount, formatDuration } from '../../core/format.ts';
 
 export type ChartKind = 'cdf' | 'p95' | 'failed';
@@ -28,12 +28,16 @@ export interface PlotMarks {
 export const HEIGHTS: Record<ChartKind, number> = { p95: 250, failed: 90, cdf: 250 };
 /** A logarithmic axis has no place for zero. */
 export const LEAST_MS = 0.1;
+/** On a shorter axis, a single failure would look like an outage. */
+const LEAST_FAILURES = 5;
 /** Round durations from 1 ms to 3 h, for an axis that spans several powers of ten. */
 const TICKS_MS = [
   1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 2e4, 6e4, 12e4, 3e5, 6e5, 18e5, 108e5,
 ];
 
 const cssValue = (name: string): string => getComputedStyle(document.documentElement).getPropertyValue(name);
+/** A model without a slot is drawn only where it failed. */
+const colourOf = (slot: number): string => cssValue(slot < 0 ? '--bad' : `--line-${slot}`);
 
 export function plotOptions(look: PlotLook, width: number, marks: () => PlotMarks): uPlot.Options {
   const { kind, lines, limits, stepMs } = look;
@@ -57,7 +61,7 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
   } satisfies Dimension;
   const time: Dimension = {
     scale: { range: ({ data: [x] }) => [(x[0] ?? 0) - stepMs / 2, (x[x.length - 1] ?? 0) + stepMs / 2] },
-    axis: { space: 64, values: (_, splits) => formatTicks(splits) },
+    axis: { space: 70, values: (_, splits) => formatTicks(splits) },
   };
   const share: Dimension = {
     scale: { range: [0, 1.01] },
@@ -67,7 +71,7 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
     },
   };
   const count: Dimension = {
-    scale: { range: (_, __, max) => [0, Math.max(1, max)] },
+    scale: { range: (_, __, max) => [0, Math.max(LEAST_FAILURES, max)] },
     axis: { splits: (_, __, ___, max) => [0, max], values: (_, splits) => splits.map(formatCount) },
   };
   const [x, y] = kind === 'cdf' ? [duration, share] : [time, kind === 'p95' ? duration : count];
@@ -75,7 +79,7 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
     width,
     height: HEIGHTS[kind],
     ms: 1,
-    padding: [10, 18, 0, 0],
+    padding: [10, 26, 0, 0],
     cursor: { show: false },
     legend: { show: false },
     scales: { x: x.scale, y: y.scale },
@@ -87,13 +91,13 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
     series: [
       {},
       ...lines.map(({ slot, dimmed }): uPlot.Series => {
-        const colour = (): string => cssValue(`--line-${slot}`);
+        const colour = (): string => colourOf(slot);
         return {
           stroke: colour,
           alpha: dimmed ? 0.3 : 1,
           width: kind === 'cdf' ? 2 : 1.5,
-          points: { show: false, filter: lonePoints, size: 5, fill: colour },
-          ...(kind === 'failed' && { fill: () => `${cssValue('--bad')}40` }),
+          points: { show: false, filter: kind === 'p95' ? lonePoints : null, size: 5, fill: colour },
+          ...(kind === 'failed' && { paths: uPlot.paths.bars?.({ size: [1] }), fill: colour, width: 0 }),
         };
       }),
     ],
@@ -132,7 +136,7 @@ function drawOver(chart: uPlot, { kind, limits }: PlotLook, { span, point }: Plo
     if (to >= from) ctx.fillRect(from - unit, bbox.top, to - from + 2 * unit, bbox.height);
   }
   if (point) {
-    ctx.fillStyle = cssValue(`--line-${point.slot}`);
+    ctx.fillStyle = colourOf(point.slot);
     ctx.globalAlpha = 1;
     ctx.beginPath();
     ctx.arc(at(point.x, 'x'), at(point.y, 'y'), 4.5 * unit, 0, 2 * Math.PI);

@@ -7,24 +7,28 @@ import { Chart, type ChartLine } from './chart.tsx';
 import type { ChartLimit, PlotMarks } from './plot.ts';
 import { formatName, MEASURE_NAMES } from './words.ts';
 
-export interface ChartedModel {
+interface ChartedModel {
   row: ModelTail;
   /** Its place in `tails.models`. */
   rank: number;
   label: string;
+  /** -1 if it has no line. */
   slot: number;
 }
 
 interface TailChartsProps {
   tails: Tails;
   measure: RequestMeasure;
-  charted: readonly ChartedModel[];
+  models: readonly ChartedModel[];
   address: PageAddress;
 }
 
-export function TailCharts({ tails, measure, charted, address }: TailChartsProps): JSX.Element {
+export function TailCharts({ tails, measure, models, address }: TailChartsProps): JSX.Element {
   const { cdf, trend, latestJudged } = tails;
   const { choices } = address;
+  const charted = models.filter(({ slot }) => slot >= 0);
+  // No failure may hide for want of a line.
+  const failing = models.filter(({ row }) => row.failed > 0);
   const hasChosen = charted.some(({ row }) => row.model === choices.model);
   const drawn = charted.map(({ row }) => row).filter(({ figures }) => figures !== null);
   // A logarithmic axis has no place for these, which are what a proxy without a queue has.
@@ -37,17 +41,21 @@ export function TailCharts({ tails, measure, charted, address }: TailChartsProps
         : 'Too few requests have finished.';
   const unfinished = drawn.reduce((sum, row) => sum + row.unfinished, 0);
   const isCut = drawn.some(({ figures }) => (figures?.n ?? 0) > (latestJudged ?? Infinity));
-  const linesOf = (ys: Curves['ys']): ChartLine[] =>
-    charted.map(({ row, rank, label, slot }) => ({
+  const linesOf = (ys: Curves['ys'], of = charted): ChartLine[] =>
+    of.map(({ row, rank, label, slot }) => ({
       label,
       slot,
       dimmed: hasChosen && row.model !== choices.model,
       ys: ys[rank] ?? [],
+      counts: trend.counts[rank] ?? [],
     }));
-  const list = (outcome: string) => (line: number, span: PlotMarks['span']) => {
-    const [since, until] = span?.map((epochMs) => new Date(epochMs).toISOString().replace('.000', '')) ?? [];
-    address.listSlowest({ model: charted[line]?.row.model ?? '', outcome, since, until });
-  };
+  const list =
+    (outcome: string, of = charted) =>
+    (line: number, span: PlotMarks['span']) => {
+      const [since, until] =
+        span?.map((epochMs) => new Date(epochMs).toISOString().replace('.000', '')) ?? [];
+      address.listSlowest({ model: of[line]?.row.model ?? '', outcome, since, until });
+    };
   const overTime = { x: trend.x, stepMs: trend.stepMs, chosen: spanOf(choices) };
   const step = formatDuration(trend.stepMs);
   return (
@@ -68,14 +76,14 @@ export function TailCharts({ tails, measure, charted, address }: TailChartsProps
         note={`in each ${step}`}
         emptyNote="None of these models' requests failed."
         {...overTime}
-        lines={linesOf(trend.failed)}
+        lines={linesOf(trend.failed, failing)}
         limits={[]}
-        onPick={list('failed')}
+        onPick={list('failed', failing)}
       />
       <Chart
         kind="cdf"
         title="Latency CDF"
-        note={`the share within a time${isCut ? `, of the latest ${latestJudged} as in the verdict` : ''}`}
+        note={isCut ? `of the latest ${latestJudged}, as in the verdict` : 'the share within a time'}
         emptyNote={noSamples}
         x={cdf.x}
         stepMs={0}
