@@ -8,9 +8,9 @@ import { isTimed } from '../core/samples.ts';
 /** Healthy calls often differ by less. */
 const UNUSUAL_RATIO = 2;
 
-type Figure = (record: RequestRecord) => number | null;
+type CallFigure = (record: RequestRecord) => number | null;
 
-const FIGURES: [of: Figure, say: (own: number, usual: number) => string][] = [
+const FIGURES: [of: CallFigure, say: (own: number, usual: number) => string][] = [
   [(call) => call.firstTokenMs, timed('its first token took')],
   [(call) => (call.tokensPerSecond ? 1000 / call.tokensPerSecond : null), timed('an average token took')],
   [(call) => (call.firstTokenMs === null ? call.totalMs : null), timed('its reply took')],
