@@ -23,6 +23,7 @@ test('the four timestamps, the longest gap and the counts make one record', asyn
     id: client.headers['x-tailspan-id'],
     at: '2026-07-27T00:00:00.000Z',
     traceId: expect.stringMatching(/^[\da-f]{32}$/),
+    instance: expect.stringMatching(/^[\da-f-]{36}$/),
     upstream: 'default',
     method: 'POST',
     path: '/v1/chat/completions',
