@@ -40,8 +40,8 @@ interface AppOptions {
   clock?: Clock;
   /** Its name in records, for a process that runs several apps. */
   instance?: string;
-  /** False leaves the database's old records to others. */
-  prunes?: boolean;
+  /** It lasts for one command, so it leaves the database's old records, its tasks and its notifications to others. */
+  isPassing?: boolean;
   /** Without it the app prints nothing. */
   terminal?: TerminalStreams;
   /** Gets the warnings, in place of the terminal. */
@@ -97,6 +97,20 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
   const terminal: TerminalSink | undefined =
     options.terminal && new TerminalSink(options.terminal, clock, losses);
   const routes = new Routes(clock, proxyEnv, { roots: options.roots, lookUp: options.lookUp, notice });
+  const log = initial.log && new LogWriter({ ...initial.log, clock, losses });
+  const isPassing = options.isPassing ?? false;
+  const sharing =
+    initial.database &&
+    (await startDatabase(initial.database, {
+      instance,
+      log,
+      clock,
+      losses,
+      notice,
+      openRequests,
+      routes,
+      isPassing,
+    }));
   routes.set(initial.upstreams);
   const spans = await startSpans(losses, notice, options.exportsAreOptional ?? false);
   const { metrics, pusher, metricsTo } = await startMetrics(
@@ -112,11 +126,6 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     notice,
   );
   routes.onReplicasChanged = () => metrics.declareSeries();
-  const log = initial.log && new LogWriter({ ...initial.log, clock, losses });
-  const prunes = options.prunes ?? true;
-  const sharing =
-    initial.database &&
-    (await startDatabase(initial.database, { instance, log, clock, losses, notice, openRequests, prunes }));
   const admin = createAdmin({
     clock,
     settings,
@@ -128,12 +137,14 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     scrape: (wishes) => metrics.scrape(wishes),
   });
   const pageUrl = (): string => initial.publicUrl ?? adminUrl;
-  const hasMoved = (name: string): boolean =>
-    routes.all.some(({ upstream, load }) => upstream.name === name && load.replicas.allRest);
+  const moved = (): string[] =>
+    routes.all.filter(({ load }) => load.replicas.allRest).map(({ upstream }) => upstream.name);
+  const hasMoved = (name: string): boolean => moved().includes(name) || !!notices?.hasMovedElsewhere(name);
   const notifiers = initial.notify.map((target) => {
     const webhook = new Webhook(target.url, clock, proxyEnv);
     return new NotifySink({ target, webhook, clock, losses, pageUrl, hasMoved });
   });
+  const notices = sharing?.notices({ targets: initial.notify, notifiers, moved });
   const sinks = [
     stampingSink(instance, sharing !== null),
     log,
@@ -141,7 +152,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     metrics,
     pusher,
     spans,
-    ...notifiers,
+    ...(notices ? [notices] : notifiers),
     admin.sink,
     terminal,
     ...(options.sinks ?? []),
@@ -156,6 +167,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     losses,
     estimator,
     onLag: (ms) => metrics.onLag(ms),
+    ...sharing?.forMeter,
   });
 
   const engines = new EngineWatch(routes, clock, {
@@ -214,6 +226,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
       server.on('error', (error) => losses.dropped('connections', 1, errorCode(error))),
     );
   }
+  await sharing?.join();
   proxyUrl = await openProxyPort(proxy.server, initial.listen, { standby: options.standby ?? false, notice });
   try {
     adminUrl = await openAdminPort(adminServer, initial.admin, { notice, stopping: stopping.signal });

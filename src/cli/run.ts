@@ -68,7 +68,7 @@ export async function run(
     proxyEnv,
     roots,
     exportsAreOptional: true,
-    prunes: false,
+    isPassing: true,
     onNotice: notice,
     routeFor(incoming, path, routes) {
       const destination = destinations.get(incoming) ?? destinations.get(incoming.socket);

@@ -62,17 +62,24 @@ export function foldTask<KnownApi extends Api | null>(
     timed: call.timed !== false,
     tools: toolsOf(call),
   };
-  if (task === null) return alone;
-  const first = startedAtEpochMs < task.startedAtEpochMs ? alone : task;
-  const last = endOf(alone) >= endOf(task) ? alone : task;
+  return joinTasks(task, alone);
+}
+
+export function joinTasks<KnownApi extends Api | null>(
+  task: Task<KnownApi> | null,
+  part: Task<KnownApi>,
+): Task<KnownApi> {
+  if (task === null) return part;
+  const first = part.startedAtEpochMs < task.startedAtEpochMs ? part : task;
+  const last = endOf(part) >= endOf(task) ? part : task;
   return {
     ...first,
     totalMs: last.startedAtEpochMs - first.startedAtEpochMs + last.totalMs,
-    calls: task.calls + 1,
+    calls: task.calls + part.calls,
     ok: last.ok,
     tools: last.tools,
-    stalled: stalled || task.stalled,
-    timed: alone.timed || task.timed,
+    stalled: part.stalled || task.stalled,
+    timed: part.timed || task.timed,
   };
 }
 

@@ -125,7 +125,8 @@ export class Database {
 }
 
 function queryOn(client: pg.Pool | pg.PoolClient): Query {
-  return async (text, values = []) => (await client.query(text, [...values])).rows;
+  // Several statements in one text give a list of results.
+  return async (text, values = []) => [await client.query(text, [...values])].flat().at(-1)?.rows ?? [];
 }
 
 function faultOf(error: unknown): string {

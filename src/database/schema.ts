@@ -23,7 +23,20 @@ const STEPS = [
   create index tailspan_records_troubled on tailspan_records (written) where ${TROUBLED};
   create index tailspan_records_ids on tailspan_records using gin (ids);
   create table tailspan_max_ages (ms float8 primary key, seen timestamptz not null);
-  create table tailspan_stalled (instance text primary key, seen timestamptz not null, streams jsonb not null);`,
+  create table tailspan_stalled (instance text primary key, seen timestamptz not null, streams jsonb not null);
+  create unlogged table tailspan_slots (
+    instance text primary key, upstreams jsonb not null, seen timestamptz not null, freed timestamptz
+  );
+  create table tailspan_journal (
+    n bigint generated always as identity primary key, instance text not null, entry jsonb not null
+  );
+  create table tailspan_tasks (id text primary key, due float8 not null, task jsonb not null);
+  create index tailspan_tasks_due on tailspan_tasks (due);
+  create unlogged table tailspan_notifiers (
+    instance text primary key, receivers text not null, since timestamptz not null, seen timestamptz not null,
+    standing jsonb not null
+  );
+  create table tailspan_news (receivers text not null, news jsonb not null, at timestamptz not null default now());`,
 ];
 
 export const SCHEMA_VERSION = STEPS.length;

@@ -44,6 +44,8 @@ export interface Description {
   repeatable: boolean;
   /** Shared by calls that continue each other, or whose task a header names. */
   conversation: string | null;
+  /** It continues a call that we have yet to hear of from another instance. `conversation` changes if we do. */
+  isLinking: boolean;
   /** The app's SDK says that it has tried before. */
   isRetry: boolean;
   previousResponseId: string | null;

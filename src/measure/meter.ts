@@ -14,7 +14,7 @@ import { RecentWaits } from './stalls/recent-waits.ts';
 import { SHIFTS, Ticker } from './stalls/ticker.ts';
 import { PromptHistory } from './tasks/prompt-history.ts';
 import { TaskLinker } from './tasks/task-linker.ts';
-import { TaskTracker } from './tasks/task-tracker.ts';
+import { type TaskCounter, TaskTracker, type TaskTrackerOptions } from './tasks/task-tracker.ts';
 
 const MAX_REASONING_MODELS = 1000;
 
@@ -24,6 +24,8 @@ export interface MeterOptions extends MeterDependencies {
   /** Told how late each tick of the stall timer ran. */
   onLag?(lagMs: number): void;
   maxKeptBytes?: number;
+  /** Counts tasks together with other instances. */
+  shareTasks?(options: TaskTrackerOptions): TaskCounter;
 }
 
 /** Opens a meter for each request, watches the open ones, and knows what only several requests can tell. */
@@ -48,18 +50,19 @@ export class Meter implements MeasurementOpener {
         for (const request of this.#shifts[shift] ?? []) guarded(losses, () => request.watch(settledAt));
       },
     });
+    const counting: TaskTrackerOptions = {
+      clock,
+      losses,
+      idleMs: () => settings().tasks.idleMs,
+      onTask: (task) => telemetry.onTask(task, matchBudget(settings().budgets, task)),
+    };
     this.#services = {
       ...options,
       ticker,
       memory: new MemoryBound(options.maxKeptBytes),
-      linker: new TaskLinker(),
-      prompts: new PromptHistory(),
-      tasks: new TaskTracker({
-        clock,
-        losses,
-        idleMs: () => settings().tasks.idleMs,
-        onTask: (task) => telemetry.onTask(task, matchBudget(settings().budgets, task)),
-      }),
+      linker: new TaskLinker(options.journal),
+      prompts: new PromptHistory(options.journal),
+      tasks: options.shareTasks?.(counting) ?? new TaskTracker(counting),
       waits: new RecentWaits(),
       reasoningModels: this.#reasoningModels,
       onFinished: (request) => {

@@ -287,6 +287,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
       this.budget = matchBudget(settings().budgets, this);
       if (print !== null) this.task.infer(print, facts.previousResponseId, this);
       else if (this.start.turn) this.task.joinInferred(this.start.turn.task ?? this.id);
+      if (this.task.isLinking) this.task.whenLinked(() => this.#announce());
     });
     this.#concludeWhenRead();
   }
@@ -349,12 +350,17 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
       attempt.releaseSamples();
       const totalMs = at - this.receivedAt;
       if (finished.ending === 'client_closed') guarded(services.losses, () => this.#judgeLeaving(totalMs));
-      const record = finalRecord(this, finished, totalMs);
-      learnWaits(this, record);
-      if (record.outcome === 'ok') guarded(services.losses, () => this.task.replied(attempt.reply, at));
-      settleTokenCounts(record, attempt.reply, this.body.prompt, services, () =>
-        services.onRecorded(record, this),
-      );
+      this.task.whenLinked(() => this.#record(finished, at));
     });
+  }
+
+  #record(finished: Finished, at: number): void {
+    const { attempt, services } = this;
+    const record = finalRecord(this, finished, at - this.receivedAt);
+    learnWaits(this, record);
+    if (record.outcome === 'ok') guarded(services.losses, () => this.task.replied(attempt.reply, at));
+    settleTokenCounts(record, attempt.reply, this.body.prompt, services, () =>
+      services.onRecorded(record, this),
+    );
   }
 }

@@ -82,7 +82,7 @@ export function finalRecord(request: MeasuredRequest, finished: Finished, totalM
   return record;
 }
 
-function attemptRecordOf(attempt: AttemptMeter): AttemptRecord {
+function attemptRecordOf(attempt: AttemptMeter, lead: AttemptMeter): AttemptRecord {
   const { start, timeline, result, status } = attempt;
   return {
     replica: start?.replica ?? null,
@@ -96,7 +96,7 @@ function attemptRecordOf(attempt: AttemptMeter): AttemptRecord {
     providerRequestId: attempt.evidence.providerRequestId,
     sent: !timeline.connecting,
     tokensSoFar: attempt.reply.roughTokens,
-    won: status !== null && !attempt.held,
+    won: attempt === lead && status !== null && !attempt.held,
   };
 }
 
@@ -187,7 +187,7 @@ function recordOf<Outcome, Total>(
   if (start.turn)
     Object.assign(record, { socketId: start.turn.socketId }, start.turn.unmarked && UNKNOWN_WAIT);
   if (attempt.replicaSick) record.replicaSick = true;
-  if (attempts.length > 1) record.attempts = attempts.map(attemptRecordOf);
+  if (attempts.length > 1) record.attempts = attempts.map((each) => attemptRecordOf(each, attempt));
   return record;
 }
 

@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.ts';
+import type { Journal } from '../core/journal.ts';
 import type { RequestRecord } from '../core/record.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Losses, Telemetry, WatchedRequest } from '../core/sink.ts';
@@ -7,7 +8,7 @@ import type { RecentWaits } from './stalls/recent-waits.ts';
 import type { Ticker } from './stalls/ticker.ts';
 import type { PromptHistory } from './tasks/prompt-history.ts';
 import type { TaskLinker } from './tasks/task-linker.ts';
-import type { TaskTracker } from './tasks/task-tracker.ts';
+import type { TaskCounter } from './tasks/task-tracker.ts';
 import type { Estimator } from './tokens/estimator.ts';
 
 /** What the meter needs from the rest of the program. */
@@ -18,6 +19,8 @@ export interface MeterDependencies {
     Partial<Pick<Telemetry, 'onHedgeSkipped'>>;
   losses: Losses;
   estimator: Pick<Estimator, 'count'>;
+  /** Only where there are other instances. */
+  journal?: Journal;
 }
 
 /** What the meters of all requests share. */
@@ -26,7 +29,7 @@ export interface MeterServices extends MeterDependencies {
   memory: MemoryBound;
   linker: TaskLinker;
   prompts: PromptHistory;
-  tasks: TaskTracker;
+  tasks: TaskCounter;
   waits: RecentWaits;
   reasoningModels: ReadonlySet<string>;
   onFinished(request: WatchedRequest): void;

@@ -151,12 +151,15 @@ export class Forwarder implements Outgoing, MeterListener {
     const waits = this.#hasReplicas && this.body.complete && this.description === null;
     this.#state = waits ? 'awaitingDescription' : 'started';
     if (waits) return;
-    const { byResponseId, unreadReplies } = route.load.replicas;
+    const { replicas } = route.load;
+    const { byResponseId, unreadReplies } = replicas;
     const responseId = this.description?.previousResponseId ?? STORED_REPLY.exec(path)?.[1];
+    const send = (): void =>
+      replicas.catchUp(responseId, this.description?.isLinking ?? false, () => this.#send(responseId));
     // It may name a compressed reply whose id we have yet to read.
     if (responseId && unreadReplies.size > 0 && byResponseId.get(responseId) === undefined)
-      void Promise.all(unreadReplies).then(() => this.#send(responseId));
-    else this.#send(responseId);
+      void Promise.all(unreadReplies).then(send);
+    else send();
   }
 
   #send(responseId: string | undefined): void {
@@ -164,10 +167,12 @@ export class Forwarder implements Outgoing, MeterListener {
     const { method, dialect, route, websocket } = this.request;
     const { replicas } = route.load;
     if (this.#state === 'cancelled') return;
+    const required = responseId ? replicas.byResponseId.get(responseId) : undefined;
     const placement = {
       // Listing models or keeping a WebSocket open must not wait behind generations, or starve them.
       needsSlot: method === 'POST',
-      required: responseId ? replicas.byResponseId.get(responseId) : undefined,
+      required,
+      seeksHolder: !!responseId && required === undefined && replicas.isShared,
       ...replicas.leaningOf(description?.conversation ?? null, description?.isRetry ?? false),
       excluded: [],
       mayTest: dialect !== null || websocket,

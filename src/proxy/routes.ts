@@ -5,6 +5,7 @@ import type { SecureContext } from 'node:tls';
 import { portOf } from '../core/base-url.ts';
 import type { Clock } from '../core/clock.ts';
 import { bareHost } from '../core/hosts.ts';
+import type { Journal } from '../core/journal.ts';
 import type { Upstream } from '../core/settings.ts';
 import type { ReplicaStatus } from '../core/sink.ts';
 import { Descriptors } from './descriptors.ts';
@@ -13,7 +14,8 @@ import { Fallback } from './hedge/fallback.ts';
 import { isUnder } from './paths.ts';
 import { AddressBook, type AddressBookOptions } from './replicas/address-book.ts';
 import { Replica, ReplicaLoad } from './replicas/replica.ts';
-import { ReplicaSet } from './replicas/replica-set.ts';
+import { ReplicaSet, type UpstreamSharing, type Visit } from './replicas/replica-set.ts';
+import type { SharedCap } from './replicas/shared-cap.ts';
 import { SlotQueue } from './replicas/slot-queue.ts';
 import type { PoolOptions } from './upstream/connections.ts';
 import { outboundProxyFor } from './upstream/outbound-proxy.ts';
@@ -72,6 +74,7 @@ export class Routes {
   readonly #uploads = new GoogleUploads();
   /** Longest prefix first. */
   #routes: Route[] = [];
+  #sharingOf: ((upstream: string) => UpstreamSharing) | undefined;
 
   constructor(
     clock: Clock,
@@ -88,11 +91,24 @@ export class Routes {
     return this.#routes;
   }
 
+  /** Joins other instances. It comes before the first `set`. */
+  share(journal: Journal, capOf: (upstream: string) => SharedCap): void {
+    const write = journal.channel<[string, Visit]>('visit', ([name, visit]) =>
+      this.#routes.find(({ upstream }) => upstream.name === name)?.load.replicas.noteVisitOfAnother(visit),
+    );
+    this.#sharingOf = (name) => ({
+      journal,
+      cap: capOf(name),
+      onVisit: (visit) => write([name, visit], this.#clock.now()),
+    });
+  }
+
   /** Requests that have been sent finish where they are. If this throws, nothing has changed. */
   set(upstreams: readonly Upstream[]): void {
     const planned = upstreams.map((upstream) => {
       const load =
-        this.#routes.find((route) => route.upstream.name === upstream.name)?.load ?? this.#newLoad();
+        this.#routes.find((route) => route.upstream.name === upstream.name)?.load ??
+        this.#newLoad(upstream.name);
       const fallback = this.#fallbackOf(upstream, load.replicas.standby);
       return { upstream, load, replicas: this.#replicasOf(upstream, load.replicas.all), fallback };
     });
@@ -113,7 +129,7 @@ export class Routes {
 
   /** Adds an upstream that has no prefix, and leaves the others' connections open. */
   add(upstream: Upstream): Route {
-    const load = this.#newLoad();
+    const load = this.#newLoad(upstream.name);
     const replicas = this.#replicasOf(upstream, []);
     load.replicas.set(replicas, upstream.maxConcurrent);
     const route = new Route(upstream, load, replicas[0]);
@@ -153,9 +169,13 @@ export class Routes {
     this.onReplicasChanged();
   }
 
-  #newLoad(): UpstreamLoad {
-    const replicas = new ReplicaSet(this.#clock);
-    const slots = new SlotQueue(this.#clock, () => replicas.hasFreeSlot());
+  #newLoad(name: string): UpstreamLoad {
+    const replicas = new ReplicaSet(this.#clock, this.#sharingOf?.(name));
+    const slots = new SlotQueue(
+      this.#clock,
+      () => replicas.hasFreeSlot(),
+      (then) => (replicas.sharedCap ? replicas.sharedCap.whenOpen(then) : then()),
+    );
     const never = Number.NEGATIVE_INFINITY;
     return { replicas, slots, open: 0, answeredAt: never, rescuableAt: never };
   }

@@ -76,6 +76,8 @@ export class Sending implements SlotSeeker, AttemptListener {
   #attempt: Attempt | null = null;
   #mayQueue = false;
   #replied = false;
+  /** This replica lacks the stored reply, so its answer is kept from the app. */
+  #isPassedOver = false;
   #wasConnected = false;
   #isTest = false;
   #choice = 0;
@@ -157,12 +159,18 @@ export class Sending implements SlotSeeker, AttemptListener {
 
   onHead(head: ReplyHead): void {
     this.#replied = true;
+    const isUnknownHere = this.#placement.seeksHolder === true && [400, 404].includes(head.status);
+    this.#isPassedOver = isUnknownHere && this.#mayQueue && this.#hasNextReplica;
+    if (this.#isPassedOver) {
+      this.judgeReplica(null);
+      return;
+    }
     if (head.status >= 400) this.#judgeRefusal(head);
     this.#listener.onHead(head);
   }
 
   onData(chunks: readonly Buffer[], end: ReplyEnd | null): void {
-    this.#listener.onData(chunks, end);
+    if (!this.#isPassedOver) this.#listener.onData(chunks, end);
   }
 
   onUpgrade(headers: string[], upstream: Duplex): void {
@@ -176,7 +184,7 @@ export class Sending implements SlotSeeker, AttemptListener {
     const replicaIsDown = !ours && this.#attempt?.connecting === true;
     if (ours || replicaIsDown || this.#outgoing.request.websocket) this.judgeReplica(ours ? null : 'bad');
     this.#endAttempt(failure === null ? 'delivered' : this.#replied ? 'broken' : 'unreachable', failure);
-    const movedOn = replicaIsDown && this.#tryNextReplica();
+    const movedOn = (replicaIsDown || this.#isPassedOver) && this.#tryNextReplica();
     this.#outgoing.request.route.load.slots.admitWaiting();
     if (!movedOn) this.#listener.onEnd(end);
   }
@@ -252,15 +260,19 @@ export class Sending implements SlotSeeker, AttemptListener {
     if (health?.tester === this) health.tester = null;
   }
 
-  /** Nothing was sent, so this is safe for any request. */
-  #tryNextReplica(): boolean {
+  get #hasNextReplica(): boolean {
     const { body, request } = this.#outgoing;
-    const { excluded } = this.#placement;
+    const tried = [this.replica?.load, ...this.#placement.excluded];
+    return body.kept && request.route.load.replicas.all.some(({ load }) => !tried.includes(load));
+  }
+
+  /** Nothing was sent, or it was refused, so this is safe for any request. */
+  #tryNextReplica(): boolean {
     // Whether it then goes to the upstream is for the race to say.
     if (this.atFallback) return false;
-    if (this.replica !== null) excluded.push(this.replica.load);
-    if (!body.kept || request.route.load.replicas.all.every(({ load }) => excluded.includes(load)))
-      return false;
+    if (this.replica !== null) this.#placement.excluded.push(this.replica.load);
+    if (!this.#isPassedOver && !this.#hasNextReplica) return false;
+    this.#isPassedOver = this.#replied = false;
     if (this.#reason === 'first') this.#reason = 'failed';
     if (!this.#mayQueue) return this.takeSlot(0);
     this.queue();

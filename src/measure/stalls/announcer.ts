@@ -6,7 +6,7 @@ import { retryOf } from './evidence.ts';
 const RATE_LIMIT = /rate.?limit|resource.?exhausted|throttl|too.?many.?requests|^429$/i;
 
 interface AnnouncedRequest extends AttemptContext {
-  readonly task: { readonly conversation: string | null };
+  readonly task: { readonly conversation: string | null; readonly isLinking: boolean };
   readonly concluded: boolean;
 }
 
@@ -50,7 +50,10 @@ export class Announcer {
         stream: body.asked.stream,
         repeatable,
         storedState,
-        conversation: task.conversation,
+        get conversation() {
+          return task.conversation;
+        },
+        isLinking: task.isLinking,
         isRetry,
         previousResponseId,
       });

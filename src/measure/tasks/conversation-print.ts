@@ -73,6 +73,24 @@ export class ConversationPrint {
   }
 }
 
+/** The last reply that a request quotes, which may come back as several turns. The earlier call's prompt ended with `before`. */
+export function lastReplyIn(turns: readonly PrintedTurn[]): {
+  before: PrintedTurn | undefined;
+  toolCallId: string | null;
+  answer: string;
+} {
+  const end = turns.findLastIndex(
+    (turn, index) => turn.role === 'assistant' && (turns[index + 1] ?? turn).role !== 'assistant',
+  );
+  const start = turns.findLastIndex(({ role }, index) => index < end && role !== 'assistant');
+  const reply = turns.slice(start + 1, end + 1);
+  return {
+    before: turns[start],
+    toolCallId: reply.find((turn) => turn.toolCallId)?.toolCallId ?? null,
+    answer: reply.find((turn) => turn.answer)?.answer ?? '',
+  };
+}
+
 function isBillingLine(text: string | EncodedText): boolean {
   if (text.length > MAX_BILLING_LINE_LENGTH) return false;
   return BILLING_LINE.test(typeof text === 'string' ? text : text.decode());

@@ -1,12 +1,13 @@
 // Finds the call that a request continues, whatever its task, and tells what of that call's prompt it has changed.
+import type { Journal } from '../../core/journal.ts';
 import { RecentMap } from '../../core/recent-map.ts';
 import type { PromptPart } from '../../core/record.ts';
-import type { Opening, PrintedTurn } from './conversation-print.ts';
+import { lastReplyIn, type Opening, type PrintedTurn } from './conversation-print.ts';
 import { answerHashOf, type Conversation, type ReplyMarks, UNIQUE_CALL_ID } from './task-linker.ts';
 import { hashSum, hashText } from './text-hash.ts';
 
 const KEYS_PER_CALL = 4;
-const MAX_CALLS_PER_GENERATION = 12_500;
+const MAX_CALLS_PER_GENERATION = 5000;
 /** Sets the hashes of different things apart. */
 const PLACES = { app: -11, model: -12, task: -13, response: -14, toolCall: -15 };
 
@@ -34,8 +35,20 @@ export interface Continuation {
   change: PromptPart | null;
 }
 
+interface FiledCall {
+  call: EarlierCall;
+  keys: number[];
+}
+
 export class PromptHistory {
   readonly #calls = new RecentMap<number, EarlierCall>(KEYS_PER_CALL * MAX_CALLS_PER_GENERATION);
+  readonly #share: ((filed: FiledCall, at: number) => void) | undefined;
+
+  constructor(journal?: Journal) {
+    this.#share = journal?.channel<FiledCall>('prompt', ({ call, keys }, endedAt) =>
+      this.#file({ call: { ...call, endedAt }, keys }),
+    );
+  }
 
   /** `task` is one that the app has named. */
   find(conversation: Conversation, prompt: PromptPrint, task: string | null): Continuation | null {
@@ -45,24 +58,17 @@ export class PromptHistory {
       // A system message among the turns is kept by the provider, so only the instructions have to be repeated.
       return earlier ? { earlier, change: changeIn(earlier.prompt, prompt, ['instructions'], true) } : null;
     }
-    // The earlier call's prompt ends where the last reply begins, which may come back as several turns.
     const turns = print.lastTurns;
-    const end = turns.findLastIndex(
-      (turn, index) => turn.role === 'assistant' && (turns[index + 1] ?? turn).role !== 'assistant',
-    );
-    const start = turns.findLastIndex(({ role }, index) => index < end && role !== 'assistant');
-    const sums = turns[start];
+    const { before: sums, toolCallId, answer } = lastReplyIn(turns);
     if (sums === undefined) return null;
     const same = this.#calls.get(wholeKey(prompt, sums));
     if (same) return { earlier: same, change: null };
 
-    const reply = turns.slice(start + 1, end + 1);
-    const toolCallId = reply.find((turn) => turn.toolCallId)?.toolCallId ?? null;
-    const replyHash = replyHashOf(toolCallId, reply.find((turn) => turn.answer)?.answer ?? '');
+    const replyHash = replyHashOf(toolCallId, answer);
     const alike = this.#calls.get(hashSum(prompt.app, sums.dialogue));
     // Many conversations open with the same words, so one of a single message needs a further sign.
     const certain =
-      turns.some(({ role }, index) => index < start && role === 'assistant') ||
+      turns.slice(0, turns.indexOf(sums)).some(({ role }) => role === 'assistant') ||
       (replyHash !== null && alike?.replyHash === replyHash) ||
       (task !== null && alike?.task === task);
     const key = replyKey(prompt, task, toolCallId, replyHash);
@@ -81,13 +87,19 @@ export class PromptHistory {
   ): EarlierCall {
     const { toolCallId, answerStart, responseId } = marks;
     const call = { prompt, task, conversation, replyHash: replyHashOf(toolCallId, answerStart), endedAt: at };
-    if (responseId !== null) this.#calls.set(hashText(responseId, PLACES.response), call);
-    if (prompt.sums === null) return call;
-    this.#calls.set(wholeKey(prompt, prompt.sums), call);
-    this.#calls.set(hashSum(prompt.app, prompt.sums.dialogue), call);
-    const key = replyKey(prompt, task, toolCallId, call.replyHash);
-    if (key !== null) this.#calls.set(key, call);
+    const keys = responseId === null ? [] : [hashText(responseId, PLACES.response)];
+    if (prompt.sums !== null) {
+      keys.push(wholeKey(prompt, prompt.sums), hashSum(prompt.app, prompt.sums.dialogue));
+      const key = replyKey(prompt, task, toolCallId, call.replyHash);
+      if (key !== null) keys.push(key);
+    }
+    this.#file({ call, keys });
+    this.#share?.({ call, keys }, at);
     return call;
+  }
+
+  #file({ call, keys }: FiledCall): void {
+    for (const key of keys) this.#calls.set(key, call);
   }
 }
 

@@ -1,10 +1,27 @@
+import { guarded } from '../../core/guard.ts';
 import { isClaude } from '../../core/prompt-cache.ts';
 import type { PromptPart, TaskSource } from '../../core/record.ts';
 import { idleMsAfter } from '../../core/task.ts';
 import type { MeterServices } from '../services.ts';
-import type { ConversationPrint } from './conversation-print.ts';
+import { type ConversationPrint, lastReplyIn } from './conversation-print.ts';
 import { type Continuation, type EarlierCall, type PromptPrint, promptOf } from './prompt-history.ts';
-import { type ConversationKeys, type EarlierReply, FOLLOW_UP_MS, type ReplyMarks } from './task-linker.ts';
+import {
+  type Conversation,
+  type ConversationKeys,
+  type EarlierReply,
+  FOLLOW_UP_MS,
+  type ReplyMarks,
+} from './task-linker.ts';
+
+/** How long a record, but never its request, waits to hear from another instance of the call before it. */
+const MAX_LINK_WAIT_MS = 1000;
+
+interface InferredRequest {
+  id: string;
+  app: string | null;
+  model: string | null;
+  receivedAt: number;
+}
 
 /** One request's place in an agent task, and after the call whose conversation it continues. */
 export class RequestTask {
@@ -20,6 +37,8 @@ export class RequestTask {
   #prompt: PromptPrint | null = null;
   #continuation: Continuation | null = null;
   #call: EarlierCall | null = null;
+  /** Null unless we wait to hear of the call that it continues. */
+  #onLinked: (() => void)[] | null = null;
 
   constructor(services: MeterServices) {
     this.#services = services;
@@ -44,13 +63,37 @@ export class RequestTask {
   }
 
   /** Finds the conversation that the request continues, or starts one. That is its task too, unless it has one. */
-  infer(
-    print: ConversationPrint,
-    previousResponseId: string | null,
-    request: { id: string; app: string | null; model: string | null; receivedAt: number },
-  ): void {
-    const { settings, linker, prompts } = this.#services;
+  infer(print: ConversationPrint, previousResponseId: string | null, request: InferredRequest): void {
+    const { settings, linker, prompts, journal, losses } = this.#services;
     const conversation = { print, previousResponseId, app: request.app };
+    const isKnown = (): boolean =>
+      this.conversation === null && settings().tasks.infer
+        ? linker.knowsLastReply(conversation)
+        : (previousResponseId === null && lastReplyIn(print.lastTurns).before === undefined) ||
+          prompts.find(conversation, promptOf(conversation, request.model), this.id) !== null;
+    if (journal === undefined || isKnown()) {
+      this.#link(conversation, request);
+      return;
+    }
+    const waiting = [() => this.#link(conversation, request)];
+    this.#onLinked = waiting;
+    journal.catchUp(isKnown, MAX_LINK_WAIT_MS, () => {
+      this.#onLinked = null;
+      for (const then of waiting) guarded(losses, then);
+    });
+  }
+
+  get isLinking(): boolean {
+    return this.#onLinked !== null;
+  }
+
+  whenLinked(then: () => void): void {
+    if (this.#onLinked === null) then();
+    else this.#onLinked.push(then);
+  }
+
+  #link(conversation: Conversation, request: InferredRequest): void {
+    const { settings, linker, prompts } = this.#services;
     this.#prompt = promptOf(conversation, request.model);
     this.#continuation = prompts.find(conversation, this.#prompt, this.id);
     const earlier = this.#continuation?.earlier;

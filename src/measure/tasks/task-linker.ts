@@ -1,7 +1,8 @@
 // Infers agent tasks: a request joins the task of the earlier request whose conversation it extends.
 
+import type { Journal } from '../../core/journal.ts';
 import { RecentMap } from '../../core/recent-map.ts';
-import type { ConversationPrint, PrintedTurn } from './conversation-print.ts';
+import { type ConversationPrint, lastReplyIn, type PrintedTurn } from './conversation-print.ts';
 import { hashSum, hashText } from './text-hash.ts';
 
 /** How much of an answer tells apart two replies to the same conversation. */
@@ -72,10 +73,39 @@ class ReplyStore {
   }
 }
 
+interface FiledReply {
+  reply: EarlierReply;
+  filing: number[];
+  calledTool: boolean;
+}
+
 export class TaskLinker {
   readonly #answers = new ReplyStore();
   /** Kept apart, so that busy chat traffic cannot push out a reply that waits for a slow tool. */
   readonly #toolCalls = new ReplyStore();
+  readonly #share: ((filed: FiledReply, at: number) => void) | undefined;
+
+  constructor(journal?: Journal) {
+    this.#share = journal?.channel<FiledReply>('reply', (filed, endedAt) =>
+      this.#file({ ...filed, reply: { ...filed.reply, endedAt } }),
+    );
+  }
+
+  /** False if the request quotes a reply that we have not heard of. */
+  knowsLastReply({ print, previousResponseId, app }: Conversation): boolean {
+    if (previousResponseId !== null)
+      return this.#filedUnder(hashOf(previousResponseId, 'response')).length > 0;
+    const turns = print.lastTurns;
+    const { before, toolCallId, answer } = lastReplyIn(turns);
+    if (before === undefined) return true;
+    const appKey = hashOf(app ?? '', 'app');
+    const isQuoted = (reply: EarlierReply): boolean =>
+      toolCallId === null
+        ? reply.answerHash === answerHashOf(answer)
+        : reply.toolCallHash === hashOf(toolCallId, 'toolCall');
+    const replies = this.#filedUnder(wholeKey(appKey, before));
+    return replies.some(isQuoted) || this.#handedOffBy(turns, appKey, appKey).length > 0;
+  }
 
   /** The task that this request continues, if any, and the keys of its conversation for `remember`. */
   link(
@@ -127,8 +157,14 @@ export class TaskLinker {
     if (toolCallHash !== null) filing.push(hashSum(keys.dialogue, toolCallHash));
     if (toolCallHash !== null && UNIQUE_CALL_ID.test(toolCallId ?? ''))
       filing.push(hashSum(keys.app, toolCallHash));
-    (marks.tools.length > 0 ? this.#toolCalls : this.#answers).add(reply, filing);
+    const filed = { reply, filing, calledTool: marks.tools.length > 0 };
+    this.#file(filed);
+    this.#share?.(filed, at);
     return reply;
+  }
+
+  #file({ reply, filing, calledTool }: FiledReply): void {
+    (calledTool ? this.#toolCalls : this.#answers).add(reply, filing);
   }
 
   /**

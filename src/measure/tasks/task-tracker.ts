@@ -21,8 +21,14 @@ export interface TaskTrackerOptions {
   onTask(task: Task): void;
 }
 
+export interface TaskCounter {
+  callOpened(id: string): void;
+  callFinished(id: string, record: RequestRecord, startedAtEpochMs: number): void;
+  close(): void;
+}
+
 /** Times tasks as their calls finish, and hands each over once it has been idle for long enough. */
-export class TaskTracker {
+export class TaskTracker implements TaskCounter {
   readonly #options: TaskTrackerOptions;
   /** Least recently finished first. */
   readonly #entries = new Map<string, TrackedTask>();

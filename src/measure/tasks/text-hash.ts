@@ -1,9 +1,8 @@
-import { randomInt } from 'node:crypto';
 import type { EncodedText } from '../../core/encoded-text.ts';
 import { wordsOf } from '../../core/words.ts';
 
-/** Differs in each process, so a hash cannot be checked against a guessed prompt. */
-const SEED = randomInt(2 ** 32) | 0;
+/** The same in every process, since instances compare their hashes. */
+const SEED = 0x2545f491;
 const LOW_FACTOR = 0x9e3779b1 | 0;
 const HIGH_FACTOR = 0x85ebca6b | 0;
 

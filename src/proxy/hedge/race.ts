@@ -242,6 +242,11 @@ export class Race implements HeldReplyListener {
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null || this.#reasonsTried.has(reason) || this.#second !== null) return false;
     if (!this.#policy || sending.replica === null || this.#hedging.draining) return false;
+    const shared = route.load.replicas.sharedCap;
+    if (this.#obstacle === null && shared?.isOpen() === false) {
+      shared.whenOpen(() => this.#decide());
+      return true;
+    }
     this.#reasonsTried.add(reason);
 
     const mustWait = reason === 'failed' && askedToWait;

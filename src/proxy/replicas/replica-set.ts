@@ -1,7 +1,9 @@
 import type { Clock } from '../../core/clock.ts';
+import { type Journal, MAX_DATABASE_WAIT_MS } from '../../core/journal.ts';
 import { RecentMap } from '../../core/recent-map.ts';
 import type { Replica, ReplicaLoad } from './replica.ts';
 import type { AttemptResult } from './replica-health.ts';
+import type { SharedCap } from './shared-cap.ts';
 
 const REMEMBERED = 25_000;
 
@@ -10,6 +12,8 @@ export interface Placement {
   needsSlot: boolean;
   /** It holds the reply that the request continues, so the request waits for it and goes there even while it rests. */
   required?: ReplicaLoad;
+  /** It continues a stored reply, and the database did not say in time whose. So the replicas are asked in turn. */
+  seeksHolder?: boolean;
   /** It has the prompt cached. */
   preferred?: ReplicaLoad;
   /** Chosen only if no other can be. */
@@ -19,6 +23,21 @@ export interface Placement {
   mayTest: boolean;
   /** It goes to the standby if all that it could otherwise go to rest, or are excluded. */
   mayUseStandby?: boolean;
+}
+
+/** Where a call went, for the calls that continue it. */
+export interface Visit {
+  replica: string;
+  conversation: string | null;
+  storedReplyId: string | null;
+  failed: boolean;
+}
+
+/** What one upstream has in common with other instances. */
+export interface UpstreamSharing {
+  journal: Journal;
+  cap: SharedCap;
+  onVisit(visit: Visit): void;
 }
 
 /** The replicas of one upstream, and the choice among them. An upstream with one URL has a set of one. */
@@ -37,9 +56,19 @@ export class ReplicaSet {
   /** Where each conversation's latest call went. */
   readonly #byConversation = new RecentMap<string, { load: ReplicaLoad; failed: boolean }>(REMEMBERED);
   #latestToFail: ReplicaLoad | undefined;
+  readonly #sharing: UpstreamSharing | undefined;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, sharing?: UpstreamSharing) {
     this.#clock = clock;
+    this.#sharing = sharing;
+  }
+
+  get isShared(): boolean {
+    return this.#sharing !== undefined;
+  }
+
+  get sharedCap(): SharedCap | undefined {
+    return Number.isFinite(this.#maxConcurrent) ? this.#sharing?.cap : undefined;
   }
 
   get several(): boolean {
@@ -59,7 +88,12 @@ export class ReplicaSet {
   }
 
   hasFreeSlot(): boolean {
-    return this.all.some(({ load }) => load.slotsTaken < this.#maxConcurrent);
+    return this.all.some((replica) => this.#hasFreeSlotAt(replica));
+  }
+
+  #hasFreeSlotAt(replica: Replica): boolean {
+    const cap = this.#maxConcurrent;
+    return replica.load.slotsTaken < (this.sharedCap?.limitOf(replica, cap) ?? cap);
   }
 
   /** A conversation stays where its prompt is cached, until a call fails there. A retry of a first call has no conversation yet. */
@@ -69,14 +103,40 @@ export class ReplicaSet {
     return latest.failed ? { lastResort: latest.load } : { preferred: latest.load };
   }
 
-  noteAnswering({ load }: Replica, conversation: string | null, storedReplyId: string | null): void {
-    if (conversation !== null) this.#byConversation.set(conversation, { load, failed: false });
-    if (storedReplyId !== null) this.byResponseId.set(storedReplyId, load);
+  noteAnswering({ name, load }: Replica, conversation: string | null, storedReplyId: string | null): void {
+    this.#noteOwn(load, { replica: name, conversation, storedReplyId, failed: false });
   }
 
-  noteFailed({ load }: Replica, conversation: string | null): void {
+  noteFailed({ name, load }: Replica, conversation: string | null): void {
     this.#latestToFail = load;
-    if (conversation !== null) this.#byConversation.set(conversation, { load, failed: true });
+    this.#noteOwn(load, { replica: name, conversation, storedReplyId: null, failed: true });
+  }
+
+  /** Calls `then` once we have heard where another instance sent the call that a request continues, or it is too late. */
+  catchUp(storedReplyId: string | undefined, isLinking: boolean, then: () => void): void {
+    const isKnown = (): boolean => !storedReplyId || this.byResponseId.get(storedReplyId) !== undefined;
+    if (this.#sharing === undefined || !this.several || (storedReplyId ? isKnown() : !isLinking)) {
+      then();
+      return;
+    }
+    // A frozen database is then found out once, and not again when the request wants its slot.
+    this.sharedCap?.whenOpen(() => {});
+    this.#sharing.journal.catchUp(isKnown, MAX_DATABASE_WAIT_MS, then);
+  }
+
+  noteVisitOfAnother(visit: Visit): void {
+    const replica = this.all.concat(this.standby ?? []).find(({ name }) => name === visit.replica);
+    if (replica !== undefined) this.#note(replica.load, visit);
+  }
+
+  #noteOwn(load: ReplicaLoad, visit: Visit): void {
+    this.#note(load, visit);
+    if (this.several && (visit.conversation ?? visit.storedReplyId) !== null) this.#sharing?.onVisit(visit);
+  }
+
+  #note(load: ReplicaLoad, { conversation, storedReplyId, failed }: Visit): void {
+    if (conversation !== null) this.#byConversation.set(conversation, { load, failed });
+    if (storedReplyId !== null) this.byResponseId.set(storedReplyId, load);
   }
 
   /** Null if the request has to wait. */
@@ -84,7 +144,7 @@ export class ReplicaSet {
     const { needsSlot, required, preferred, lastResort, excluded, mayTest } = placement;
     if (this.standby !== null && required === this.standby.load) return this.standby;
     const standby = placement.mayUseStandby ? this.standby : null;
-    const hasRoom = ({ load }: Replica): boolean => !needsSlot || load.slotsTaken < this.#maxConcurrent;
+    const hasRoom = (replica: Replica): boolean => !needsSlot || this.#hasFreeSlotAt(replica);
     const allowed =
       excluded.length === 0 ? this.all : this.all.filter(({ load }) => !excluded.includes(load));
     const only =
@@ -125,7 +185,9 @@ export class ReplicaSet {
 
   vacate({ load }: Replica, needsSlot: boolean): void {
     load.open--;
-    if (needsSlot) load.slotsTaken--;
+    if (!needsSlot) return;
+    load.slotsTaken--;
+    this.sharedCap?.onVacated();
   }
 
   /** Returns whether a doubtful result has proved to be the replica's own fault. */

@@ -15,12 +15,15 @@ type Waiting = Map<SlotSeeker, { since: number; cancelTimer(): void }>;
 export class SlotQueue {
   readonly #clock: Clock;
   readonly #hasFreeSlot: () => boolean;
+  readonly #whenOpen: (then: () => void) => void;
   /** Those that had a slot at a replica which turned out to be down. They go first. */
   readonly #returned: Waiting = new Map();
   readonly #waiting: Waiting = new Map();
   #admitting = false;
 
-  constructor(clock: Clock, hasFreeSlot: () => boolean) {
+  /** `whenOpen` calls back once a request has had its chance at a slot, which other instances may delay. */
+  constructor(clock: Clock, hasFreeSlot: () => boolean, whenOpen = (then: () => void): void => then()) {
+    this.#whenOpen = whenOpen;
     this.#clock = clock;
     this.#hasFreeSlot = hasFreeSlot;
   }
@@ -29,21 +32,34 @@ export class SlotQueue {
     return this.#returned.size + this.#waiting.size;
   }
 
+  /** Null while none waits. */
+  get longestWaitMs(): number | null {
+    const [first] = (this.#returned.size > 0 ? this.#returned : this.#waiting).values();
+    return first === undefined ? null : this.#clock.now() - first.since;
+  }
+
   enter(seeker: SlotSeeker, maxWaitMs: number, returned = false): void {
     // A slot that is still free after this is of no use to any that wait.
     if (!returned) this.admitWaiting();
     if (seeker.takeSlot(0)) return;
-    if (maxWaitMs === 0 || (!returned && this.depth >= MAX_WAITING)) {
+    if (!returned && this.depth >= MAX_WAITING) {
       seeker.onRefused(0, 'queue_full');
       return;
     }
     const line = returned ? this.#returned : this.#waiting;
     const since = this.#clock.now();
-    const cancelTimer = this.#clock.after(maxWaitMs, () => {
+    const place = { since, cancelTimer: (): void => {} };
+    const refuse = (): void => {
       line.delete(seeker);
-      seeker.onRefused(this.#clock.now() - since, 'queue_timeout');
+      if (maxWaitMs === 0) seeker.onRefused(0, 'queue_full');
+      else seeker.onRefused(this.#clock.now() - since, 'queue_timeout');
+    };
+    line.set(seeker, place);
+    this.#whenOpen(() => {
+      if (line.get(seeker) !== place) return;
+      if (maxWaitMs === 0) refuse();
+      else place.cancelTimer = this.#clock.after(Math.max(0, since + maxWaitMs - this.#clock.now()), refuse);
     });
-    line.set(seeker, { since, cancelTimer });
   }
 
   /** Gives up a place in the queue. Returns the time waited, or null if it had none. */

@@ -1,4 +1,5 @@
 import type { Clock } from '../../core/clock.ts';
+import type { Notifier, StalledStream } from '../../core/notifier.ts';
 import { FALLBACK, type OpenRecord, type RequestRecord, type StallRecord } from '../../core/record.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import type { Losses, Sink, WatchedRequest } from '../../core/sink.ts';
@@ -35,7 +36,7 @@ export interface NotifyOptions {
  * group's count, and a message is written when the one before it is through. So a slow or dead receiver costs no
  * memory, and hears the latest figures.
  */
-export class NotifySink implements Sink {
+export class NotifySink implements Sink, Notifier {
   readonly name = 'notify';
   readonly #options: NotifyOptions;
   readonly #groups = new Map<string, StallGroup>();
@@ -54,7 +55,7 @@ export class NotifySink implements Sink {
     this.#options = options;
   }
 
-  onStall(stall: StallRecord, request: WatchedRequest, soFar: OpenRecord): void {
+  onStall(stall: StallRecord, request: StalledStream, soFar: OpenRecord): void {
     const own = { budget: stall.budget, upstream: request.upstream, model: stall.model, kind: stall.kind };
     const hasRoom = this.#groups.size < MAX_GROUPS || this.#groups.has(keyOf(own));
     const labels = hasRoom ? own : FURTHER_GROUPS;
@@ -66,10 +67,13 @@ export class NotifySink implements Sink {
   }
 
   onRecord(record: RequestRecord, request: WatchedRequest): void {
-    if (record.replica === FALLBACK && record.upstream !== null) this.#noteFallback(record.upstream, record);
+    if (record.replica === FALLBACK) this.noteFallback(record);
     // A loser's stall is only in its entry of `attempts`.
-    if (record.stalls.length === 0 && record.attempts === undefined) return;
-    for (const group of this.#groups.values()) group.forget(request);
+    if (record.stalls.length > 0 || record.attempts !== undefined) this.forget(request);
+  }
+
+  forget(stream: StalledStream): void {
+    for (const group of this.#groups.values()) group.forget(stream);
   }
 
   /** Sends the stalls that are still untold in one last message. Nothing is called resolved: we only stop looking. */
@@ -86,8 +90,9 @@ export class NotifySink implements Sink {
     else losses.dropped(this.name, 1, 'the proxy stopped before the last message could be sent');
   }
 
-  #noteFallback(upstream: string, latest: RequestRecord): void {
-    if (!this.#options.hasMoved(upstream)) return;
+  noteFallback(latest: RequestRecord): void {
+    const { upstream } = latest;
+    if (upstream === null || !this.#options.hasMoved(upstream)) return;
     const move = this.#moves.get(upstream) ?? {
       upstream,
       latest,

@@ -1,5 +1,5 @@
+import type { StalledStream } from '../../core/notifier.ts';
 import type { OpenRecord, StallKind, StallRecord } from '../../core/record.ts';
-import type { WatchedRequest } from '../../core/sink.ts';
 
 /** What the stalls of a group have in common. It is all null for the group that takes those past the bound. */
 export interface GroupLabels {
@@ -25,14 +25,14 @@ export class StallGroup {
   /** Null until a look finds none of its streams stalled. */
   #quietSinceAt: number | null = null;
   /** The open requests that have stalled, so there are never more than the proxy admits. */
-  readonly #streams = new Set<WatchedRequest>();
+  readonly #streams = new Set<StalledStream>();
 
   constructor(labels: GroupLabels, first: FlaggedStall) {
     this.labels = labels;
     this.latest = first;
   }
 
-  add(flagged: FlaggedStall, request: WatchedRequest): void {
+  add(flagged: FlaggedStall, request: StalledStream): void {
     this.latest = flagged;
     this.total++;
     this.untold++;
@@ -40,7 +40,7 @@ export class StallGroup {
     this.#streams.add(request);
   }
 
-  forget(request: WatchedRequest): void {
+  forget(request: StalledStream): void {
     this.#streams.delete(request);
   }
 
