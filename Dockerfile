@@ -1,4 +1,4 @@
-FROM node:24.16.0-bookworm-slim AS base
+FROM node:24.22.3-bookworm-slim AS base
 WORKDIR /app
 
 FROM base AS build
