@@ -8,7 +8,7 @@ const markdownIn = (folder) =>
     .map((name) => join(folder, name));
 
 /** Every page of the manual, as a path from the root of the project. */
-export const PAGES = [...markdownIn('.'), ...markdownIn('docs')];
+export const PAGES = [...markdownIn('.'), ...markdownIn('docs'), ...markdownIn('bench')];
 
 const FENCE = /^( *)```(\w*)\n(.*?)^\1```$/gms;
 

@@ -1,4 +1,4 @@
-// docs/spans.md lists these attributes. Their names are promises.
+// docs/metrics.md lists these attributes. Their names are promises.
 import type { AttributeValue, Span } from '@opentelemetry/api';
 import { portOf } from '../../core/base-url.ts';
 import { bareHost } from '../../core/hosts.ts';
