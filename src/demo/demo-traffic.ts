@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { seededRandom } from '../core/random.ts';
 import type { Budget, Measure, Objective, StallRules } from '../core/settings.ts';
-import { createDemoClient, type DemoMessage } from './demo-client.ts';
+import { DemoClient, type DemoMessage } from './demo-client.ts';
 import { SIM_MODELS, type SimFault } from './models.ts';
 
 const [{ name: HARE }, { name: TORTOISE }, { name: OWL }, { name: FLAKY }, { name: FLAKY_HEDGED }] =
@@ -43,20 +43,7 @@ export const DEMO_BUDGETS: Budget[] = [
   CHAT_BUDGET,
 ];
 
-/** Two unlucky users take these in order, half a stall apart, so that one of them is nearly always stalled. */
-const TROUBLE: { model: string; fault: SimFault }[][] = [
-  [
-    { model: HARE, fault: 'gap' },
-    { model: OWL, fault: 'overloaded' },
-    { model: OWL, fault: 'first_token' },
-  ],
-  [
-    { model: HARE, fault: 'trickle' },
-    { model: TORTOISE, fault: 'cut' },
-    { model: OWL, fault: 'gap' },
-  ],
-];
-const TROUBLE_OFFSET_MS = 3500;
+const HALF_A_STALL_MS = 3500;
 const AGENT_STEPS = 3;
 /** Within the demo's `tasks.idle`. */
 const SLOW_TOOL_MS = 4000;
@@ -66,7 +53,7 @@ const MANUAL_QUESTIONS = 6;
 const PAUSE_AFTER_FAILURE_MS = 250;
 
 export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
-  const client = createDemoClient(proxyUrl);
+  const client = new DemoClient(proxyUrl);
   const random = seededRandom(2);
   const stopping = new AbortController();
   const { signal } = stopping;
@@ -93,7 +80,7 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
     const totalMs = performance.now() - startedAt;
     await client.report('stage', { stage: 'retrieval', app: APPS.search, totalMs });
     const messages = opening('Answer from these pages: how do I rotate a key?');
-    await client.ask({ app: APPS.search, model: OWL, messages, anthropic: true });
+    await client.ask({ app: APPS.search, model: OWL, messages });
     await pauseAbout(200);
   }
 
@@ -139,16 +126,9 @@ export function startDemoTraffic(proxyUrl: string): { stop(): Promise<void> } {
   }
 
   const users = Promise.allSettled([
-    ...TROUBLE.map((steps, index) =>
-      user(
-        index * TROUBLE_OFFSET_MS,
-        steps.map(
-          ({ model, fault }) =>
-            () =>
-              chat(model, fault),
-        ),
-      ),
-    ),
+    // Two unlucky users, half a stall apart, so that one of them is nearly always stalled.
+    user(0, [() => chat(HARE, 'gap'), () => chat(OWL, 'overloaded'), () => chat(OWL, 'first_token')]),
+    user(HALF_A_STALL_MS, [() => chat(HARE, 'trickle'), () => chat(TORTOISE, 'cut'), () => chat(OWL, 'gap')]),
     ...[HARE, HARE, TORTOISE].map((model, index) => user(index * 300, [() => chat(model)])),
     ...[FLAKY, FLAKY_HEDGED].flatMap((model) =>
       [0, 200, 400].map((startMs) => user(startMs, [() => chat(model)])),

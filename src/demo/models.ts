@@ -8,7 +8,7 @@ export interface SimModel {
   tokenMs: number;
   answerTokens: number;
   reasoningTokens: number;
-  /** Sigma of the log-normal noise, which also sets how often a start is slow. At 0 every reply takes the same time. */
+  /** Sigma of the log-normal noise, which also sets how often a start is slow. */
   spread: number;
   /** One reply in this many hangs before its first token. */
   hangsEvery?: number;
@@ -43,17 +43,11 @@ export type SimFault = (typeof FAULTS)[number];
 /** A chat reply ends with a call to the tool that this header names. */
 export const TOOL_HEADER = 'x-sim-tool';
 
-export interface SimToken {
+interface SimToken {
   /** Since the token before, or since generation began. */
   waitMs: number;
   text: string;
   reasoning: boolean;
-}
-
-export interface ReplyScript {
-  tokens: SimToken[];
-  /** The request's limit ended the reply. */
-  limited: boolean;
 }
 
 const PREFILL_MS_PER_TOKEN = 0.02;
@@ -66,28 +60,26 @@ const WORDS =
     ' ',
   );
 
+/** `inputTokens` are those that were not cached. */
 export function writeScript(
   model: SimModel,
-  request: { inputTokens: number; maxTokens: number; fault: SimFault | null },
+  inputTokens: number,
+  fault: SimFault | null,
   random: Random,
-): ReplyScript {
+): SimToken[] {
   const vary = (median: number): number => median * Math.exp(model.spread * normal(random));
-  const { fault } = request;
   const reasoningTokens = Math.round(vary(model.reasoningTokens));
   const shortest = fault === null ? 1 : TOKENS_BEFORE_FAULT + 2 * TRICKLE.tokens;
-  const wanted = Math.max(shortest, reasoningTokens + Math.round(vary(model.answerTokens)));
+  const length = Math.max(shortest, reasoningTokens + Math.round(vary(model.answerTokens)));
   const slowStart = random() < model.spread * SLOW_START.chancePerSpread ? SLOW_START.factor : 1;
-  const startMs = vary(model.firstTokenMs) * slowStart + request.inputTokens * PREFILL_MS_PER_TOKEN;
+  const startMs = vary(model.firstTokenMs) * slowStart + inputTokens * PREFILL_MS_PER_TOKEN;
   const tokenMs = vary(model.tokenMs);
-  const tokens = Array.from({ length: Math.min(wanted, request.maxTokens) }, (_, index) => ({
+  const tokens = Array.from({ length }, (_, index) => ({
     waitMs: (index === 0 ? startMs : vary(tokenMs)) + faultDelayMs(fault, index),
     text: ` ${WORDS[Math.floor(random() * WORDS.length)]}`,
     reasoning: index < reasoningTokens,
   }));
-  return {
-    tokens: fault === 'cut' ? tokens.slice(0, TOKENS_BEFORE_FAULT) : tokens,
-    limited: wanted > request.maxTokens,
-  };
+  return fault === 'cut' ? tokens.slice(0, TOKENS_BEFORE_FAULT) : tokens;
 }
 
 function faultDelayMs(fault: SimFault | null, index: number): number {

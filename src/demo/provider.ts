@@ -1,86 +1,56 @@
-// A simulated LLM provider on loopback, for the demo and for tests.
+// A simulated provider of OpenAI's chat completions, on loopback.
 import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { MIN_CACHED_TOKENS } from '../core/prompt-cache.ts';
 import { seededRandom } from '../core/random.ts';
 import { RecentMap } from '../core/recent-map.ts';
-import { anthropicMessages, openaiChat, type SimEncoder, type SimReply } from './encoders.ts';
 import { FAULT_HEADER, FAULTS, SIM_MODELS, type SimModel, TOOL_HEADER, writeScript } from './models.ts';
-
-interface SimOptions {
-  /** Runs the making of each reply, and so can hold it back as a full server does. */
-  inSlot?(work: () => Promise<void>): Promise<void>;
-  /** A name that is not among them is answered like the first. */
-  models?: readonly [SimModel, ...SimModel[]];
-}
-
-interface SimProvider {
-  /** The origin, without `/v1`. */
-  url: string;
-  close(): Promise<void>;
-}
 
 const MAX_BODY_BYTES = 4_000_000;
 const CHARACTERS_PER_TOKEN = 4;
 const CACHED_PROMPTS = 100;
-const ENCODERS = new Map([
-  ['/chat/completions', openaiChat],
-  ['/messages', anthropicMessages],
-]);
+const STREAM_HEADERS = { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' };
 
-const systemMessage = z.object({ role: z.literal('system') });
-const tokenLimit = z.int().positive().nullish();
 const requestSchema = z.object({
-  model: z.string().max(256).optional(),
-  messages: z.array(z.unknown()),
+  model: z.string().max(256),
+  messages: z.array(z.looseObject({ role: z.string() })),
   stream: z.boolean().nullish(),
-  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
-  max_tokens: tokenLimit,
-  max_completion_tokens: tokenLimit,
+  max_tokens: z.int().positive().nullish(),
 });
-type SimRequest = z.infer<typeof requestSchema>;
 
-export async function startSimProvider(options: SimOptions = {}): Promise<SimProvider> {
-  const { models = SIM_MODELS, inSlot = (work) => work() } = options;
+const tokensIn = (value: unknown): number => Math.floor(JSON.stringify(value).length / CHARACTERS_PER_TOKEN);
+
+/** `url` is its origin, without `/v1`. */
+export async function startSimProvider(): Promise<{ url: string; close(): Promise<void> }> {
   const random = seededRandom(1);
   const repliesBy = new Map<SimModel, number>();
   const cache = new RecentMap<string, number>(CACHED_PROMPTS);
   let serial = 0;
 
-  /** The cache holds only a long system message. */
-  function readCache([first]: SimRequest['messages']): number | undefined {
-    const text = JSON.stringify(first ?? null);
-    const tokens = Math.floor(text.length / CHARACTERS_PER_TOKEN);
-    if (tokens < MIN_CACHED_TOKENS || !systemMessage.safeParse(first).success) return undefined;
-    const key = hash('sha1', text);
+  /** The cache holds only a system message. */
+  function readCache([first]: { role: string }[]): number | undefined {
+    if (first?.role !== 'system') return undefined;
+    const key = hash('sha1', JSON.stringify(first));
     const cachedTokens = cache.get(key) ?? 0;
-    cache.set(key, tokens);
+    cache.set(key, tokensIn(first));
     return cachedTokens;
   }
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const path = (request.url ?? '').replace(/^\/v1|\?.*/g, '');
-    if (request.method === 'GET' && path === '/models') {
-      const data = models.map(({ name }) => ({ id: name, object: 'model', created: 0, owned_by: 'sim' }));
-      return sendJson(response, 200, { object: 'list', data });
-    }
-    const encoder = request.method === 'POST' ? ENCODERS.get(path) : undefined;
-    const refuse = (status: number, type: string, message: string): void =>
-      sendJson(response, status, (encoder ?? openaiChat).error(type, message));
-    if (!encoder) {
-      const served = 'POST /v1/chat/completions, POST /v1/messages and GET /v1/models';
-      return refuse(404, 'not_found_error', `The simulated provider serves ${served}.`);
-    }
+    const refuse = (status: number, code: string, message: string): void =>
+      sendJson(response, status, { error: { message, type: code, code } });
+    if (request.method !== 'POST' || !request.url?.includes('/chat/completions'))
+      return refuse(404, 'not_found_error', 'The simulated provider serves only POST /v1/chat/completions.');
+    if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES))
+      return refuse(413, 'invalid_request_error', `Send a content-length of up to ${MAX_BODY_BYTES}.`);
+    const { data: body, error } = requestSchema.safeParse(await json(request).catch(() => null));
+    if (error) return refuse(400, 'invalid_request_error', z.prettifyError(error));
 
-    const left = new AbortController();
-    response.once('close', () => left.abort());
-    const body = await readRequest(request);
-    if (typeof body === 'string') return refuse(400, 'invalid_request_error', body);
-    const model: SimModel = models.find(({ name }) => name === body.model) ?? models[0];
+    const model: SimModel = SIM_MODELS.find(({ name }) => name === body.model) ?? SIM_MODELS[0];
     const count = (repliesBy.get(model) ?? 0) + 1;
     repliesBy.set(model, count);
     const hangs = model.hangsEvery !== undefined && count % model.hangsEvery === 0;
@@ -88,29 +58,49 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
       FAULTS.find((name) => name === request.headers[FAULT_HEADER]) ?? (hangs ? 'first_token' : null);
     if (fault === 'overloaded') return refuse(503, 'overloaded_error', 'The simulated model is overloaded.');
 
-    const inputTokens = Math.ceil(JSON.stringify(body.messages).length / CHARACTERS_PER_TOKEN);
+    const inputTokens = tokensIn(body.messages);
     const cachedTokens = readCache(body.messages);
-    const maxTokens = body.max_completion_tokens ?? body.max_tokens ?? Number.POSITIVE_INFINITY;
-    const reply: SimReply = {
-      ...writeScript(model, { inputTokens: inputTokens - (cachedTokens ?? 0), maxTokens, fault }, random),
-      serial: ++serial,
-      tool: request.headers[TOOL_HEADER]?.toString(),
-      model: body.model ?? model.name,
-      inputTokens,
-      cachedTokens,
-      includeUsage: body.stream_options?.include_usage === true,
+    const script = writeScript(model, inputTokens - (cachedTokens ?? 0), fault, random);
+    const tokens = script.slice(0, body.max_tokens ?? undefined);
+    const id = `chatcmpl-sim${++serial}`;
+    const head = { id, created: Math.floor(Date.now() / 1000), model: body.model };
+    const stream = body.stream ? response.writeHead(200, STREAM_HEADERS) : null;
+    const write = (delta: object, finishReason: string | null = null, usage?: object): void => {
+      const choices = [{ index: 0, delta, finish_reason: finishReason }];
+      stream?.write(
+        `data: ${JSON.stringify({ ...head, object: 'chat.completion.chunk', choices, usage })}\n\n`,
+      );
     };
-    await inSlot(async () => {
-      left.signal.throwIfAborted();
-      if (body.stream) {
-        response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' });
-        response.write(encoder.start(reply));
-      }
-      await generate(reply, encoder, body.stream ? response : null, left.signal);
-      if (fault === 'cut') response.socket?.destroySoon();
-      else if (body.stream) response.end(encoder.end(reply));
-      else sendJson(response, 200, encoder.whole(reply));
-    });
+
+    const left = new AbortController();
+    response.once('close', () => left.abort());
+    write({ role: 'assistant', content: '' });
+    // Against deadlines, so that late timers do not add up.
+    let dueAt = performance.now();
+    for (const { waitMs, text, reasoning } of tokens) {
+      dueAt += waitMs;
+      await sleep(Math.max(0, dueAt - performance.now()), undefined, { signal: left.signal });
+      write(reasoning ? { reasoning_content: text } : { content: text });
+    }
+    if (fault === 'cut') return response.socket?.destroySoon();
+
+    const name = request.headers[TOOL_HEADER];
+    const call = { index: 0, id: `call-${id}`, type: 'function', function: { name, arguments: '{}' } };
+    const calls = name ? { tool_calls: [call] } : {};
+    const finishReason = tokens.length < script.length ? 'length' : name ? 'tool_calls' : 'stop';
+    const words = tokens.filter(({ reasoning }) => !reasoning).map(({ text }) => text);
+    const usage = {
+      prompt_tokens: inputTokens,
+      completion_tokens: tokens.length,
+      total_tokens: inputTokens + tokens.length,
+      prompt_tokens_details: { cached_tokens: cachedTokens },
+      completion_tokens_details: { reasoning_tokens: tokens.length - words.length },
+    };
+    write(calls, finishReason, usage);
+    if (stream) return void stream.end('data: [DONE]\n\n');
+    const message = { role: 'assistant', content: words.join(''), ...calls };
+    const choices = [{ index: 0, message, finish_reason: finishReason }];
+    sendJson(response, 200, { ...head, object: 'chat.completion', choices, usage });
   }
 
   // `answer` rejects when its client has left.
@@ -125,39 +115,6 @@ export async function startSimProvider(options: SimOptions = {}): Promise<SimPro
       await once(server, 'close');
     },
   };
-}
-
-/** Waits out the script, against deadlines so that late timers do not add up. */
-async function generate(
-  reply: SimReply,
-  encoder: SimEncoder,
-  stream: ServerResponse | null,
-  signal: AbortSignal,
-): Promise<void> {
-  let dueAt = performance.now();
-  for (const [index, token] of reply.tokens.entries()) {
-    dueAt += token.waitMs;
-    const waitMs = dueAt - performance.now();
-    if (waitMs > 0) await sleep(waitMs, undefined, { signal });
-    stream?.write(encoder.token(reply, token, index));
-  }
-}
-
-/** The request, or what is wrong with it. */
-async function readRequest(request: IncomingMessage): Promise<SimRequest | string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request) {
-    size += chunk.length;
-    if (size <= MAX_BODY_BYTES) chunks.push(chunk);
-  }
-  if (size > MAX_BODY_BYTES) return `The body is over ${MAX_BODY_BYTES} bytes.`;
-  try {
-    const parsed = requestSchema.safeParse(JSON.parse(Buffer.concat(chunks).toString()));
-    return parsed.success ? parsed.data : z.prettifyError(parsed.error);
-  } catch {
-    return 'The body is not JSON.';
-  }
 }
 
 function sendJson(response: ServerResponse, status: number, body: object): void {

@@ -2,8 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { startSimProvider } from '../../src/demo/provider.ts';
-import { atEnd, freePort, runCli, startCli, tempDir } from '../support/processes.ts';
+import { freePort, runCli, startCli, tempDir } from '../support/processes.ts';
 import { chat, event, readLog, SSE, startUpstream } from '../support/proxy.ts';
 import { limitConcurrency } from '../support/slots.ts';
 
@@ -45,14 +44,23 @@ const refuse = (response, status, message, code) =>
     .writeHead(status, { 'content-type': 'application/json' })
     .end(JSON.stringify({ error: { message, code } }));
 
+const MESSAGE = [
+  { type: 'message_start', message: { usage: { input_tokens: 7, output_tokens: 1 } } },
+  { type: 'content_block_start', index: 0, content_block: { type: 'text', text: '' } },
+  { type: 'content_block_delta', index: 0, delta: { type: 'text_delta', text: 'Hello' } },
+  { type: 'content_block_stop', index: 0 },
+  { type: 'message_delta', delta: { stop_reason: 'max_tokens' }, usage: { output_tokens: 3 } },
+  { type: 'message_stop' },
+];
+
 test.each(['openai', 'anthropic'])('it finds the capacity of a server with four slots (%s)', async (api) => {
-  const model = { name: 'm', firstTokenMs: 800, tokenMs: 0, answerTokens: 3, reasoningTokens: 0, spread: 0 };
-  const sim = await startSimProvider({ inSlot: limitConcurrency(4), models: [model] });
-  atEnd(sim.close);
-  const run = await sweep(
-    sim.url,
-    `--api ${api} --concurrency 2,4,12 --requests 4 --slo 0.5s,1.9s,1m --json`,
-  );
+  const inSlot = limitConcurrency(4);
+  const { url } = await serve(async (response) => {
+    await inSlot(() => sleep(800));
+    if (api === 'openai') answer(response, 'Hello', { prompt_tokens: 7, completion_tokens: 3 });
+    else open(response).end(MESSAGE.map((data) => `event: ${data.type}\n${event(data)}`).join(''));
+  });
+  const run = await sweep(url, `--api ${api} --concurrency 2,4,12 --requests 4 --slo 0.5s,1.9s,1m --json`);
   expect(run.json().playbook).toMatchObject([
     {
       model: 'm',
