@@ -6,7 +6,7 @@ import { MAX_CELL_REQUESTS, measuredAt, type Plan } from '../sweep/plan.ts';
 import { readPromptFile } from '../sweep/prompt-file.ts';
 import { INPUT_TOKENS, meanTokens, OUTPUT_TOKENS, type Shape } from '../sweep/prompts.ts';
 import { type Endpoint, endpointUrl, SWEEP_APIS, type SweepApi } from '../sweep/requests.ts';
-import { MEASURE_KEYS, readSlo, type Slo } from '../sweep/slo.ts';
+import { readSlo } from '../sweep/slo.ts';
 
 export interface SweepOptions {
   url: string;
@@ -36,6 +36,7 @@ const MAX = {
   concurrency: 2000,
   'max-in-flight': 2000,
   rate: 10_000,
+  demand: 1e9,
   requests: MAX_CELL_REQUESTS,
   chains: 1000,
   steps: 100,
@@ -54,8 +55,8 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
   const levels =
     rate === undefined
       ? listOf('--concurrency', options.concurrency).map((text) => countOf('concurrency', text, 1))
-      : listOf('--rate', rate).map(rateOf);
-  const slos = listOf('--slo', options.slo).map(sloOf);
+      : listOf('--rate', rate).map((text) => rateOf('--rate', text, MAX.rate));
+  const slos = listOf('--slo', options.slo).map(readSlo);
   const plan: Plan = {
     models: model === undefined ? [] : listOf('--model', model.join(',')),
     load: rate === undefined ? 'concurrency' : 'rate',
@@ -69,7 +70,7 @@ export async function planOf(options: SweepOptions): Promise<Plan> {
     slos: [...new Map(slos.map((slo) => [JSON.stringify(slo), slo])).values()].sort(
       (a, b) => a.p95Ms - b.p95Ms,
     ),
-    demand: options.demand === undefined ? null : demandOf(options.demand),
+    demand: options.demand === undefined ? null : rateOf('--demand', options.demand, MAX.demand),
     timeoutMs: durationFlag('--timeout', options.timeout),
     own: file && { ...file, tokens: meanTokens(file.prompts) },
   };
@@ -160,23 +161,10 @@ function countOf(name: keyof typeof MAX, text: string, least: number): number {
   throw badFlag(`--${name}`, `a whole number from ${least} to ${MAX[name]}`, text);
 }
 
-function rateOf(text: string): number {
-  const rate = readNumber(text.replace(/\/s$/, '')) ?? 0;
-  if (rate >= MIN_RATE && rate <= MAX.rate) return rate;
-  throw badFlag('--rate', `requests a second from ${MIN_RATE} to ${MAX.rate}, such as 0.5,2,8`, text);
-}
-
-function demandOf(text: string): number {
-  const demand = readNumber(text.trim().replace(/\/s$/, '')) ?? 0;
-  if (demand > 0) return demand;
-  throw badFlag('--demand', 'requests a second above zero, such as 40', text);
-}
-
-function sloOf(text: string): Slo {
-  const slo = readSlo(text);
-  if (slo !== null) return slo;
-  const named = `alone or after one of ${MEASURE_KEYS.join(', ')}, such as 8s or firstToken=500ms`;
-  throw badFlag('--slo', `a duration above zero with a unit, ${named}`, text);
+function rateOf(flag: string, text: string, most: number): number {
+  const rate = readNumber(text.trim().replace(/\/s$/, '')) ?? 0;
+  if (rate >= MIN_RATE && rate <= most) return rate;
+  throw badFlag(flag, `requests a second from ${MIN_RATE} to ${most}, such as 0.5 or 40`, text);
 }
 
 function wholeNumber(text: string): number {

@@ -28,7 +28,7 @@ export async function sweep(options: SweepOptions): Promise<number> {
   const endpoint = endpointOf(options, process.env);
   const plan = await planOf(options);
   if (plan.models.length === 0) plan.models = [await unnamedModel(endpoint, options.dryRun === true)];
-  const { work, ...estimate } = costOf(plan);
+  const estimate = costOf(plan);
   const jsonOf = (result: Partial<SweepResult>): object => ({
     v: FORMAT_VERSION,
     cells: [],
@@ -50,7 +50,7 @@ export async function sweep(options: SweepOptions): Promise<number> {
   await prepareFolder(logDir, makeLogFolder);
   if (html !== undefined) await preparePage(html);
 
-  const result = await measure(plan, endpoint, logDir, work);
+  const result = await measure(plan, endpoint, logDir);
   const parts = [...result.cells, ...result.chains];
   const keys = plan.load === 'rate' ? 'model,app' : 'model,app,inFlight';
   if (parts.length > 0) notice(`To read the records: tailspan report ${logDir} --by ${keys}`);
@@ -70,10 +70,11 @@ async function unnamedModel(endpoint: Endpoint, dryRun: boolean): Promise<string
   return soleModel(endpoint);
 }
 
-async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: number): Promise<SweepResult> {
-  const progress = startProgress('sweep', work);
-  const warn = (text: string): void => {
-    progress.finish();
+async function measure(plan: Plan, endpoint: Endpoint, logDir: string): Promise<SweepResult> {
+  const parts = plan.models.length * (1 + plan.shapes.length * plan.levels.length + Math.sign(plan.chains));
+  let part = { number: 0, label: '', bar: startProgress('', 1) };
+  const say = (text: string): void => {
+    part.bar.finish();
     notice(text);
   };
   let logFailed = false;
@@ -81,7 +82,7 @@ async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: num
     dropped(sink, _count, cause) {
       if (sink !== 'log' || logFailed) return;
       logFailed = true;
-      warn(`The log is losing records (${cause}). The sweep's own figures are not affected.`);
+      say(`The log is losing records (${cause}). The sweep's own figures are not affected.`);
     },
     unmeasured() {},
   };
@@ -98,26 +99,18 @@ async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: num
   // These stay to the end: under npm, one Ctrl-C arrives twice.
   for (const signal of STOP_SIGNALS) process.on(signal, stop);
 
-  let part = '';
-  let done = 0;
   const sweeper = new Sweeper({
     plan,
     caller,
     clock,
     signal: stopping.signal,
-    listener: {
-      onPart(label) {
-        part = label;
-        if (!process.stderr.isTTY) notice(`${Math.floor((100 * done) / work)}% ${label}`);
-        progress.update(done, label);
-      },
-      onProgress(amount) {
-        done += amount;
-        progress.update(done);
-      },
-      onRecord: log.write,
-      onFailure: (reason) => warn(`${part}: ${reason}`),
+    onPart(label) {
+      say(`${part.number + 1}/${parts} ${label}`);
+      part = { number: part.number + 1, label, bar: startProgress('', 1) };
     },
+    onProgress: (share) => part.bar.update(share),
+    onRecord: log.write,
+    onFailure: (reason) => say(`${part.label}: ${reason}`),
   });
   // The clock's timers keep no process alive, and between two arrivals nothing else may be open.
   const keepAlive = setInterval(() => {}, 60_000);
@@ -125,7 +118,7 @@ async function measure(plan: Plan, endpoint: Endpoint, logDir: string, work: num
     return await sweeper.run({ limitField: 'max_tokens', includeUsage: endpoint.api === 'openai' });
   } finally {
     clearInterval(keepAlive);
-    progress.finish();
+    part.bar.finish();
     caller.close();
     await Promise.all([log.close(), estimator.close()]);
   }

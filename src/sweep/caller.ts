@@ -1,6 +1,5 @@
 // Sends one request and measures it with the proxy's own meter.
 import { DEFAULT_BUDGET } from '../core/budget.ts';
-import type { Clock } from '../core/clock.ts';
 import type { RequestRecord } from '../core/record.ts';
 import { DEFAULT_UPSTREAM } from '../core/settings.ts';
 import type { Losses, WatchedRequest } from '../core/sink.ts';
@@ -18,6 +17,8 @@ import { type Endpoint, requestBody, requestHeaders, type Target } from './reque
 
 /** Kept of each reply: enough for a provider's error, or for a chain's answer. */
 const MAX_KEPT_BYTES = 128 * 1024;
+/** Node's timers can run a little early by the monotonic clock. */
+const TIMER_SLACK_MS = 5;
 const DIALECTS = { openai: openaiChat, anthropic: anthropicMessages };
 
 export interface SweepRequest {
@@ -140,7 +141,7 @@ export class Caller {
       };
       const cancel = (): void => end('shutdown');
       this.#cancels.add(cancel);
-      const stopTimer = afterExactly(clock, Math.max(0, timeoutMs - meter.ageMs()), () => {
+      const stopTimer = clock.after(Math.max(0, timeoutMs - meter.ageMs()) + TIMER_SLACK_MS, () => {
         // Flagged as a `total` stall, a timeout counts in the latency figures of `report` too.
         // The meter's own ceiling would not do: it excuses our pauses, and so may not have passed yet.
         meter.flag(meter.attempt, { kind: 'total', limitMs: timeoutMs, mayAbort: true });
@@ -169,15 +170,4 @@ export class Caller {
       meter.observe({ type: 'bodyEnd' }, meter.receivedAt);
     });
   }
-}
-
-/** Node's timers can run a little early by the monotonic clock. */
-function afterExactly(clock: Clock, delayMs: number, action: () => void): () => void {
-  const dueAt = clock.now() + delayMs;
-  const check = (): void => {
-    if (clock.now() >= dueAt) action();
-    else cancel = clock.after(dueAt - clock.now(), check);
-  };
-  let cancel = clock.after(delayMs, check);
-  return () => cancel();
 }

@@ -4,7 +4,8 @@ import { type Summary, summarize } from '../analysis/statistics.ts';
 import type { EngineLoad, Outcome, RequestRecord } from '../core/record.ts';
 import { sampleOf, taskSampleOf } from '../core/samples.ts';
 import type { Task } from '../core/task.ts';
-import { type SentRequest, steadyRate } from './closed-loop.ts';
+import { steadyRate } from './closed-loop.ts';
+import type { SentRequest } from './loop.ts';
 import { servingMs } from './open-loop.ts';
 import { type CellMeasure, type Slo, tightestSlos } from './slo.ts';
 
@@ -61,9 +62,11 @@ export interface ChainResult extends OutcomeCounts {
   measures: Record<'firstToken' | 'total' | 'task', Summary>;
 }
 
-interface CellRun
-  extends Pick<Cell, 'model' | 'concurrency' | 'rate' | 'partial' | 'heldBack' | 'cutPrompts' | 'engine'> {
-  shape: { name: string; outputTokens: number };
+/** What tells one cell from another. */
+export type CellPlace = Pick<Cell, 'model' | 'shape' | 'concurrency' | 'rate'>;
+
+interface CellRun extends CellPlace, Pick<Cell, 'partial' | 'cutPrompts' | 'engine'> {
+  outputLimit: number;
   /** How many were to be measured. */
   requests: number;
   sent: readonly SentRequest<RequestRecord>[];
@@ -87,7 +90,7 @@ export const levelOf = ({ concurrency, rate }: Pick<Cell, 'concurrency' | 'rate'
 export const failedCount = ({ requests, outcomes }: OutcomeCounts): number => requests - (outcomes.ok ?? 0);
 
 export function buildCell(run: CellRun): Cell {
-  const { model, concurrency, rate, partial, heldBack, sent } = run;
+  const { model, shape, concurrency, rate, partial, sent } = run;
   const slos = tightestSlos(run.slos);
   const records = sent.flatMap((request) => (request.measured && request.result) || []);
   const unmeasured = sent.flatMap((request) => (!request.measured && request.result) || []);
@@ -109,7 +112,7 @@ export function buildCell(run: CellRun): Cell {
     served.flatMap((record) => record[field] ?? []);
   return {
     model,
-    shape: run.shape.name,
+    shape,
     concurrency,
     rate,
     ...countOutcomes(records),
@@ -130,11 +133,11 @@ export function buildCell(run: CellRun): Cell {
       output: sumOf(counts('outputTokens')),
       meanInput: summarize(counts('inputTokens')).avg,
       meanOutput: summarize(counts('outputTokens')).avg,
-      outputLimit: run.shape.outputTokens,
+      outputLimit: run.outputLimit,
       estimated: served.some((record) => record.tokenSource !== 'reported'),
     },
     maxInFlight: records.reduce((most, { inFlight }) => Math.max(most, inFlight ?? 0), 0),
-    heldBack,
+    heldBack: records.filter(({ queueMs }) => queueMs !== null).length,
     cutPrompts: run.cutPrompts,
     engine: run.engine,
     unmeasured: { requests: unmeasured.length, failed: unmeasured.filter((one) => !succeeded(one)).length },
@@ -167,7 +170,8 @@ function throughputOf(run: CellRun, amount: (record: RequestRecord) => number): 
 }
 
 export function buildChainResult(
-  { model, steps, slos }: { model: string; steps: number; slos: readonly Slo[] },
+  model: string,
+  { steps, slos }: { steps: number; slos: readonly Slo[] },
   tasks: readonly Task[],
   records: readonly RequestRecord[],
 ): ChainResult {

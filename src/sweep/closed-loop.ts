@@ -1,23 +1,6 @@
-// Holds a fixed number of requests open, and finds the throughput while it does.
+// A fixed number of requests at once: their schedule, and the throughput while they are open.
 import type { Clock } from '../core/clock.ts';
-
-export interface SentRequest<Result> {
-  measured: boolean;
-  startedAt: number;
-  endedAt: number;
-  /** Null when the run was stopped while this request was open. */
-  result: Result | null;
-}
-
-interface ClosedLoop<Result> {
-  concurrency: number;
-  requests: number;
-  /** With this, requests are measured for so long from the first, and `requests` only bounds their count. */
-  durationMs?: number | null;
-  clock: Clock;
-  signal: AbortSignal;
-  send(measured: boolean): Promise<Result | null>;
-}
+import type { ScheduledRequest, SentRequest } from './loop.ts';
 
 /**
  * A round of warm-up comes before the measured requests and a round of cool-down after them, with no pause,
@@ -27,27 +10,15 @@ export function requestsToSend(concurrency: number, requests: number): number {
   return concurrency + requests + (concurrency - 1);
 }
 
-/** Each request starts as another ends. Returns them in the order in which they ended. */
-export async function runClosedLoop<Result>(loop: ClosedLoop<Result>): Promise<SentRequest<Result>[]> {
-  const { concurrency, clock, signal } = loop;
-  let { requests } = loop;
-  let closesAt = Number.POSITIVE_INFINITY;
-  const sent: SentRequest<Result>[] = [];
-  let started = 0;
-  async function work(): Promise<void> {
-    while (!signal.aborted) {
-      if (clock.now() >= closesAt) requests = Math.min(requests, started - concurrency);
-      if (started === concurrency && loop.durationMs) closesAt = clock.now() + loop.durationMs;
-      if (started >= requestsToSend(concurrency, requests)) return;
-      const measured = started >= concurrency && started < concurrency + requests;
-      started++;
-      const startedAt = clock.now();
-      const result = await loop.send(measured);
-      sent.push({ measured, startedAt, endedAt: clock.now(), result });
-    }
-  }
-  await Promise.all(Array.from({ length: concurrency }, work));
-  return sent;
+/** With `durationMs`, requests are measured for so long, and `requests` only bounds their count. */
+export function* closedSchedule(
+  { concurrency, requests, durationMs }: { concurrency: number; requests: number; durationMs: number | null },
+  clock: Clock,
+): Generator<ScheduledRequest> {
+  yield* Array(concurrency).fill({ measured: false });
+  const closesAt = clock.now() + (durationMs ?? Number.POSITIVE_INFINITY);
+  for (let sent = 0; sent < requests && clock.now() < closesAt; sent++) yield { measured: true };
+  yield* Array(concurrency - 1).fill({ measured: false });
 }
 
 /**

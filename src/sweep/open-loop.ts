@@ -1,37 +1,13 @@
-// Sends requests at a rate, whether or not the earlier ones have ended, and finds the throughput.
+// Requests at a rate, whether or not the earlier ones have ended: their schedule, and the throughput.
 
 import { percentile, sortedSample } from '../analysis/statistics.ts';
-import type { Clock } from '../core/clock.ts';
 import type { Random } from '../core/random.ts';
-import type { SentRequest } from './closed-loop.ts';
+import type { ScheduledRequest, SentRequest } from './loop.ts';
 
 /** Of the measured requests: how many more come before them to warm up, and as many after them. */
 const MARGIN_SHARE = 0.1;
 /** First tokens that are spread over this many times as long as their requests were have waited in a queue. */
 const QUEUED_FACTOR = 10;
-
-interface ScheduledRequest {
-  /** From the start of the loop. */
-  dueMs: number;
-  measured: boolean;
-}
-
-export interface Departure {
-  measured: boolean;
-  dueAt: number;
-  /** The open requests, with this one. */
-  inFlight: number;
-  /** It had to wait for another request to end. */
-  heldBack: boolean;
-}
-
-interface OpenLoop<Result> {
-  schedule: readonly ScheduledRequest[];
-  maxInFlight: number;
-  clock: Clock;
-  signal: AbortSignal;
-  send(departure: Departure): Promise<Result | null>;
-}
 
 const marginOf = (requests: number): number => Math.ceil(requests * MARGIN_SHARE);
 
@@ -45,51 +21,13 @@ export function arrivalsToSend(requests: number): number {
  */
 export function poissonSchedule(rate: number, requests: number, random: Random): ScheduledRequest[] {
   const margin = marginOf(requests);
-  const stretch = (before: number, length: number, measured: boolean): ScheduledRequest[] =>
+  const stretch = (before: number, length: number, measured: boolean): Required<ScheduledRequest>[] =>
     Array.from({ length }, () => ({ dueMs: (1000 * (before + length * random())) / rate, measured }));
   return [
     ...stretch(0, margin, false),
     ...stretch(margin, requests, true),
     ...stretch(margin + requests, margin, false),
   ].sort((a, b) => a.dueMs - b.dueMs);
-}
-
-/** A request's `startedAt` is when it was due. A late one never moves the times at which the others are due. */
-export async function runOpenLoop<Result>(loop: OpenLoop<Result>): Promise<SentRequest<Result>[]> {
-  const { clock, signal, maxInFlight } = loop;
-  const beganAt = clock.now();
-  const sent: SentRequest<Result>[] = [];
-  let open = 0;
-  let fullUntil = Number.NEGATIVE_INFINITY;
-  let wake = (): void => {};
-  const nextEvent = (delayMs?: number): Promise<void> =>
-    new Promise((resolve) => {
-      const cancel = delayMs === undefined ? null : clock.after(delayMs, resolve);
-      wake = () => {
-        cancel?.();
-        resolve();
-      };
-    });
-  const onAbort = (): void => wake();
-  signal.addEventListener('abort', onAbort);
-
-  for (const { dueMs, measured } of loop.schedule) {
-    const dueAt = beganAt + dueMs;
-    while (!signal.aborted && clock.now() < dueAt) await nextEvent(dueAt - clock.now());
-    while (!signal.aborted && open >= maxInFlight) {
-      await nextEvent();
-      fullUntil = clock.now();
-    }
-    if (signal.aborted) break;
-    void loop.send({ measured, dueAt, inFlight: ++open, heldBack: dueAt <= fullUntil }).then((result) => {
-      sent.push({ measured, startedAt: dueAt, endedAt: clock.now(), result });
-      open--;
-      wake();
-    });
-  }
-  while (open > 0) await nextEvent();
-  signal.removeEventListener('abort', onAbort);
-  return sent;
 }
 
 type Served = SentRequest<{ firstTokenMs: number | null }>;

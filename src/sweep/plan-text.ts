@@ -4,12 +4,8 @@ import { printable } from '../core/text.ts';
 import { type Cost, MAX_CELL_REQUESTS, type Plan, sentAt } from './plan.ts';
 import { addressOf, type Endpoint } from './requests.ts';
 
-export function planText(
-  plan: Plan,
-  cost: Omit<Cost, 'work'>,
-  endpoint: Endpoint & { keyText: string },
-): string {
-  const { models, shapes, levels } = plan;
+export function planText(plan: Plan, cost: Cost, endpoint: Endpoint & { keyText: string }): string {
+  const { models, shapes, levels, own } = plan;
   const lines = [
     `Sweep of ${addressOf(endpoint)} with ${endpoint.keyText}`,
     `  models       ${models.join(', ')}`,
@@ -17,21 +13,16 @@ export function planText(
     plan.load === 'rate'
       ? `  rate         ${levels.join(', ')} a second, with at most ${formatCount(plan.maxInFlight)} open`
       : `  concurrency  ${levels.join(', ')}`,
-    ...promptLines(plan),
-    ...costLines(plan, cost),
   ];
-  return `${lines.map(printable).join('\n')}\n`;
+  if (own !== null) {
+    const source = `from your file${own.column === null ? '' : `, column "${own.column}"`}`;
+    const size = `of about ${formatRoughly(own.tokens)} tokens on average`;
+    lines.push(`  prompts      ${formatCount(own.prompts.length)} ${source}, ${size}`);
+  }
+  return `${[...lines, ...costLines(plan, cost)].map(printable).join('\n')}\n`;
 }
 
-function promptLines({ own }: Plan): string[] {
-  if (own === null) return [];
-  const column = own.column === null ? '' : `, column "${own.column}"`;
-  return [
-    `  prompts      ${formatCount(own.prompts.length)} from your file${column}, of about ${formatRoughly(own.tokens)} tokens on average`,
-  ];
-}
-
-function costLines(plan: Plan, cost: Omit<Cost, 'work'>): string[] {
+function costLines(plan: Plan, cost: Cost): string[] {
   const { models, shapes, levels, durationMs, own } = plan;
   const { requests, measured, chained, inputTokens, outputTokens } = cost;
   const cellCount = models.length * shapes.length * levels.length;

@@ -40,8 +40,6 @@ export interface Cost {
   inputTokens: number | null;
   /** If every reply runs to its limit. */
   outputTokens: number | null;
-  /** Output tokens that must be waited for one after another: what the progress bar counts. */
-  work: number;
 }
 
 /** The shape of a probe, and of a chain's first call. */
@@ -50,9 +48,6 @@ export const OPENING: Shape = {
   inputTokens: INPUT_TOKENS.short,
   outputTokens: OUTPUT_TOKENS.short,
 };
-
-/** Lets the progress bar weigh a cell whose time is known against the tokens of a chain. */
-const USUAL_TOKEN_MS = 20;
 
 /** How many requests a cell measures, or null if that depends on the server. */
 export function measuredAt({ load, requests, durationMs }: Plan, level: number): number | null {
@@ -67,30 +62,23 @@ export function sentAt(plan: Plan, level: number): number | null {
   return plan.load === 'rate' ? arrivalsToSend(measured) : requestsToSend(level, measured);
 }
 
-export function workAt(plan: Plan, shape: Shape, level: number): number {
-  const sent = sentAt(plan, level);
-  if (sent === null) return (plan.durationMs ?? 0) / USUAL_TOKEN_MS;
-  return (sent * (plan.load === 'rate' ? 1000 / USUAL_TOKEN_MS : shape.outputTokens)) / level;
-}
-
 export function costOf(plan: Plan): Cost {
   const { models, levels, shapes, chains, steps, own } = plan;
-  const each = { requests: 0, measured: 0, inputTokens: 0, outputTokens: 0, work: 0 };
-  const add = (count: number, shape: Shape, work: number, historyTokens = 0): void => {
+  const each = { requests: 0, measured: 0, inputTokens: 0, outputTokens: 0 };
+  const add = (count: number, shape: Shape, historyTokens = 0): void => {
     each.requests += count;
     each.inputTokens += count * ((own?.tokens ?? shape.inputTokens) + historyTokens);
     each.outputTokens += count * shape.outputTokens;
-    each.work += work;
   };
-  add(1, OPENING, OPENING.outputTokens);
+  add(1, OPENING);
   for (const shape of shapes) {
     for (const level of levels) {
-      add(sentAt(plan, level) ?? 0, shape, workAt(plan, shape, level));
+      add(sentAt(plan, level) ?? 0, shape);
       each.measured += measuredAt(plan, level) ?? 0;
     }
   }
   const historyTokens = ((steps - 1) / 2) * (OPENING.outputTokens + FOLLOW_UP_TOKENS);
-  add(chains * steps, OPENING, chains * steps * OPENING.outputTokens, historyTokens);
+  add(chains * steps, OPENING, historyTokens);
   const known = levels.every((level) => measuredAt(plan, level) !== null);
   const inAll = (amount: number): number | null => (known ? Math.round(models.length * amount) : null);
   return {
@@ -99,6 +87,5 @@ export function costOf(plan: Plan): Cost {
     chained: models.length * chains * steps,
     inputTokens: inAll(each.inputTokens),
     outputTokens: inAll(each.outputTokens),
-    work: models.length * each.work,
   };
 }

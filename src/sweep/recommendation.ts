@@ -16,7 +16,7 @@ import {
   worthwhile,
 } from './playbook.ts';
 import { CELL_MEASURES, type Slo, sloSets } from './slo.ts';
-import { failuresInWords, formatRate, levelName, p95InWords, slosInWords, troubleAt } from './wording.ts';
+import { failuresInWords, formatRate, levelName, p95InWords, troubleAt } from './wording.ts';
 
 export interface Recommendation extends Pick<SloResult, 'concurrency' | 'rate' | 'config'> {
   /** Null, like the level, when none can be recommended. */
@@ -39,32 +39,27 @@ interface ModelOffer {
   /** The shape that allows the least load, and its cell at that level. */
   limiting: CellSeries;
   cell: Cell;
-  chain: ChainResult | undefined;
+  chain?: ChainResult;
 }
 
 const NO_LEVEL = { model: null, concurrency: null, rate: null, config: null, shapes: [], slos: [] };
 
-const completedShare = ({ chain }: ModelOffer): number => (chain ? chain.completed / chain.chains : 0);
-const taskP95 = ({ chain }: ModelOffer): number => chain?.measures.task.p95 ?? Number.MAX_VALUE;
-const throughput = ({ cell }: ModelOffer): number => cell.requestsPerSecond ?? 0;
-
 /** The first of these that tells two models apart decides. Less is better. */
-const CRITERIA: { value(offer: ModelOffer): number; words(offer: ModelOffer): string }[] = [
-  { value: ({ served }) => -served.length, words: () => 'meets an SLO for more shapes' },
-  { value: ({ looseness }) => looseness, words: () => 'meets a tighter SLO' },
-  { value: (offer) => -completedShare(offer), words: () => 'completed more of its chains' },
-  {
-    value: taskP95,
-    words: ({ chain }) => `has the lower task p95${chain ? `, ${p95InWords(chain.measures.task)}` : ''}`,
-  },
-  { value: ({ cell }) => -(cell.rate ?? 0), words: () => 'holds a higher rate' },
+const CRITERIA: [words: string, value: (offer: ModelOffer) => number][] = [
+  ['meets an SLO for more shapes', ({ served }) => -served.length],
+  ['meets a tighter SLO', ({ looseness }) => looseness],
+  ['completed more of its chains', ({ chain }) => (chain ? -chain.completed / chain.chains : 0)],
+  ['has the lower task p95', ({ chain }) => chain?.measures.task.p95 ?? Number.MAX_VALUE],
   // At the same rate both serve what they are sent, so only their speed differs.
-  {
-    value: (offer) => (offer.cell.rate ? 0 : -throughput(offer)),
-    words: () => 'serves more requests a second',
-  },
-  { value: ({ cell }) => cell.measures.total.p95 ?? 0, words: () => 'has the lower total p95' },
+  ['serves more requests a second', ({ cell }) => -(cell.rate ?? cell.requestsPerSecond ?? 0)],
+  ['has the lower total p95', ({ cell }) => cell.measures.total.p95 ?? 0],
 ];
+
+/** Below zero if `a` is the better one. */
+function compare(a: ModelOffer, b: ModelOffer): { by: number; words: string } {
+  const differences = CRITERIA.map(([words, value]) => ({ by: value(a) - value(b), words }));
+  return differences.find(({ by }) => by !== 0) ?? { by: 0, words: 'does as well' };
+}
 
 export function recommend(
   cells: readonly Cell[],
@@ -74,28 +69,18 @@ export function recommend(
   const series = seriesOf(cells);
   const models = [...new Set(series.map(([{ model }]) => model))];
   const offers = models.flatMap((model) => {
-    const chain = chains.find((one) => one.model === model);
-    return (
-      offerOf(
-        series.filter(([first]) => first.model === model),
-        slos,
-        chain,
-      ) ?? []
-    );
+    const own = series.filter(([first]) => first.model === model);
+    const offer = offerOf(own, slos);
+    return offer ? { ...offer, chain: chains.find((one) => one.model === model) } : [];
   });
-  const deciding = (a: ModelOffer, b: ModelOffer): (typeof CRITERIA)[number] | undefined =>
-    CRITERIA.find(({ value }) => value(a) !== value(b));
-  const [best, second] = offers.sort((a, b) => {
-    const criterion = deciding(a, b);
-    return criterion ? criterion.value(a) - criterion.value(b) : 0;
-  });
+  const [best, second] = offers.sort((a, b) => compare(a, b).by);
   if (best === undefined) return { ...NO_LEVEL, ...nothingHolds(series, sloSets(slos).at(-1) ?? []) };
 
   const { cell, served } = best;
   const { model, concurrency, rate } = cell;
   const atLevel = served.flatMap((levels) => levels.filter((one) => levelOf(one) === levelOf(cell)));
   const choice = second
-    ? `Against ${second.cell.model}, the next best, it ${deciding(best, second)?.words(best) ?? 'does as well'}.`
+    ? `Against ${second.cell.model}, the next best, it ${compare(best, second).words}.`
     : 'No other model met an SLO.';
   const only =
     best.unserved.length > 0 ? `, for ${atLevel.map(({ shape }) => shape).join(' and ')} only` : '';
@@ -109,16 +94,12 @@ export function recommend(
     shapes: atLevel.map(({ shape }) => shape),
     slos: best.slos,
     text: `Run ${model} at up to ${levelName(cell)}${only}.`,
-    reason: [...reasonsFor(best, slos), ...(models.length > 1 ? [choice] : [])].join(' '),
+    reason: [...reasonsFor(best), ...(models.length > 1 ? [choice] : [])].join(' '),
   };
 }
 
 /** Takes the tightest SLOs that serve as many shapes as any do. */
-function offerOf(
-  series: CellSeries[],
-  all: readonly Slo[],
-  chain: ChainResult | undefined,
-): ModelOffer | null {
+function offerOf(series: CellSeries[], all: readonly Slo[]): ModelOffer | null {
   let best: ModelOffer | null = null;
   for (const [looseness, slos] of sloSets(all).entries()) {
     const caps = series.flatMap((levels) => {
@@ -132,23 +113,22 @@ function offerOf(
     );
     if (lowest === undefined || served.length <= (best?.served.length ?? 0)) continue;
     const unserved = series.filter((levels) => !served.includes(levels));
-    best = { slos, looseness, served, unserved, chain, ...lowest };
+    best = { slos, looseness, served, unserved, ...lowest };
   }
   return best;
 }
 
-function reasonsFor(offer: ModelOffer, all: readonly Slo[]): string[] {
-  const { slos, cell, limiting, served, unserved, looseness } = offer;
+function reasonsFor({ slos, cell, limiting, served, unserved }: ModelOffer): string[] {
   const figures = slos.map(
     ({ measure }) => `a ${CELL_MEASURES[measure]} p95 of ${p95InWords(cell.measures[measure])}`,
   );
+  const limits = slos.map(({ p95Ms }) => formatDuration(p95Ms));
   const subject = served.length > 1 ? `its most demanding shape, ${cell.shape},` : 'it';
-  const tighter = sloSets(all)[looseness - 1]?.filter((slo) => !slos.includes(slo));
   const passedOver = served.flat().filter((one) => {
     return one === cell ? failedCount(one) > 0 : levelOf(one) <= levelOf(cell) && failsTooOften(one);
   });
   return [
-    `There ${subject} served ${formatRate(cell.requestsPerSecond)} requests a second with ${figures.join(' and ')}, within ${slos.length > 1 ? 'the SLOs' : 'the SLO'} of ${slos.map(limitOf).join(' and ')}.`,
+    `There ${subject} served ${formatRate(cell.requestsPerSecond)} requests a second with ${figures.join(' and ')}, within ${limits.join(' and ')}.`,
     whyNoHigher(limiting, cell, slos),
     ...(isBrief(cell)
       ? ['The load had too little time to build up, so confirm this with a longer --duration.']
@@ -159,14 +139,10 @@ function reasonsFor(offer: ModelOffer, all: readonly Slo[]): string[] {
     ...passedOver.map(
       (one) => `At ${placeOf(one, served.length > 1)}, ${failuresInWords(one)}, which is put down to chance.`,
     ),
-    ...(tighter
-      ? [`No level also holds ${slosInWords(tighter)}${served.length > 1 ? ' for every shape' : ''}.`]
-      : []),
     ...unserved.map(([first]) => `Even at ${placeOf(first, true)}, ${troubleAt(first, slos)}.`),
   ];
 }
 
-const limitOf = ({ p95Ms }: Slo): string => formatDuration(p95Ms);
 const placeOf = (cell: Cell, withShape: boolean): string =>
   withShape ? `${levelName(cell)} of ${cell.shape}` : levelName(cell);
 

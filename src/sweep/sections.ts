@@ -25,7 +25,7 @@ import {
 import type { Recommendation } from './recommendation.ts';
 import { CELL_MEASURES, type CellMeasure, type Slo, sloName } from './slo.ts';
 import type { SweepResult } from './sweeper.ts';
-import { failureList, formatRate, levelName, marked, p95InWords, troubleAt } from './wording.ts';
+import { failureList, formatRate, levelName, marked, troubleAt } from './wording.ts';
 
 /** Only the failures could give way in a narrow table, and they must be read whole. */
 const UNCUT = Number.POSITIVE_INFINITY;
@@ -183,22 +183,5 @@ function chainSection(chains: readonly ChainResult[]): Section {
       alarming: chains.map((chain) => failedCount(chain) > 0),
       maxWidth: UNCUT,
     },
-    bullets: chains.length > 1 ? [{ text: compareModels(chains) }] : [],
   };
-}
-
-/** A model that drops tasks is not the fastest, however quickly it ends the rest. */
-function compareModels(chains: readonly ChainResult[]): string {
-  const share = (chain: ChainResult): number => chain.completed / chain.chains;
-  const bestShare = Math.max(...chains.map(share));
-  const lowest = (among: readonly ChainResult[], value: (chain: ChainResult) => number | null): ChainResult =>
-    among.reduce((best, chain) => ((value(chain) ?? Infinity) < (value(best) ?? Infinity) ? chain : best));
-  if (bestShare === 0) return 'No model completed a chain.';
-  const reliable = chains.filter((chain) => share(chain) === bestShare);
-  const finisher = lowest(reliable, (chain) => chain.measures.task.p95);
-  const starter = lowest(chains, (chain) => chain.measures.firstToken.p50);
-  const among = reliable.length < chains.length ? ' among those that completed the most' : '';
-  const dropped = bestShare < 1 ? `, with ${finisher.completed} of ${finisher.chains} completed` : '';
-  const verdict = `${finisher.model} has the lowest task p95${among}, ${p95InWords(finisher.measures.task)}${dropped}`;
-  return starter === finisher ? `${verdict}.` : `${verdict}, although ${starter.model} starts sooner.`;
 }

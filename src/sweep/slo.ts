@@ -1,5 +1,6 @@
 // What an SLO can limit, and how it is written and named.
 import { readDuration } from '../config/units.ts';
+import { badFlag } from '../core/errors.ts';
 import { formatDuration } from '../core/format.ts';
 
 export const CELL_MEASURES = {
@@ -18,12 +19,14 @@ export interface Slo {
   p95Ms: number;
 }
 
-/** Reads `8s` or `firstToken=500ms`. Null if it is neither. */
-export function readSlo(text: string): Slo | null {
+/** Reads `8s` or `firstToken=500ms`. */
+export function readSlo(text: string): Slo {
   const [, name = 'total', limit = ''] = /^(?:(.*)=)?(.*)$/s.exec(text) ?? [];
   const measure = MEASURE_KEYS.find((key) => key.toLowerCase() === name.replace(/[\s_-]/g, '').toLowerCase());
   const p95Ms = readDuration(limit);
-  return measure && p95Ms ? { measure, p95Ms } : null;
+  if (measure && p95Ms) return { measure, p95Ms };
+  const named = `alone or after one of ${MEASURE_KEYS.join(', ')}, such as 8s or firstToken=500ms`;
+  throw badFlag('--slo', `a duration above zero with a unit, ${named}`, text);
 }
 
 export function sloName({ measure, p95Ms }: Slo): string {

@@ -8,10 +8,12 @@ import type { RequestRecord } from '../core/record.ts';
 import { foldTask, type Task } from '../core/task.ts';
 import { COOLING_MS } from '../proxy/upstream/closing-habit.ts';
 import type { Caller, SweepRequest } from './caller.ts';
-import { buildChainResult, type Cell, type ChainResult, failureClassOf } from './cell.ts';
-import { runCell } from './cell-runner.ts';
-import { EngineSampler } from './engine-sampler.ts';
-import { OPENING, type Plan } from './plan.ts';
+import { buildCell, buildChainResult, type Cell, type ChainResult, failureClassOf } from './cell.ts';
+import { closedSchedule } from './closed-loop.ts';
+import { findGauges, sampleGauges } from './engine-sampler.ts';
+import { type Departure, runLoop } from './loop.ts';
+import { poissonSchedule } from './open-loop.ts';
+import { MAX_CELL_REQUESTS, measuredAt, OPENING, type Plan, sentAt } from './plan.ts';
 import { buildPlaybook, type Play } from './playbook.ts';
 import { probe } from './probe.ts';
 import { followUp, freshened, makePrompt, type Prompt, type Shape, wasCut } from './prompts.ts';
@@ -19,6 +21,9 @@ import { type Recommendation, recommend } from './recommendation.ts';
 import type { SweepReply } from './reply.ts';
 import type { Target } from './requests.ts';
 import { cellName } from './wording.ts';
+
+/** A shorter delay of ours is scheduling noise. */
+const LATE_MS = 100;
 
 export interface SweepResult {
   interrupted: boolean;
@@ -28,23 +33,24 @@ export interface SweepResult {
   recommendation: Recommendation;
 }
 
-interface SweepListener {
-  /** A cell or a model's chains have begun. */
+interface SweepSetup {
+  plan: Plan;
+  caller: Caller;
+  clock: Clock;
+  signal: AbortSignal;
+  /** A probe, a cell or a model's chains have begun. */
   onPart(label: string): void;
-  /** `work` is what the request was expected to take, in the unit of `Cost.work`. */
-  onProgress(work: number): void;
+  /** The share of that part that is done. */
+  onProgress(share: number): void;
   /** A measured request has ended. */
   onRecord(record: RequestRecord): void;
   /** The first failure of its class in this part. */
   onFailure(reason: string): void;
 }
 
-interface SweepSetup {
-  plan: Plan;
-  caller: Pick<Caller, 'send' | 'gauges'>;
-  clock: Clock;
-  signal: AbortSignal;
-  listener: SweepListener;
+/** A request that has ended. Its record may follow later, and the next request does not wait for that. */
+interface EndedRequest {
+  record: Promise<RequestRecord | null>;
 }
 
 export class Sweeper {
@@ -52,19 +58,18 @@ export class Sweeper {
   /** Differs in each run, so that a cache filled by the last one is of no help. */
   readonly #random = seededRandom(randomInt(2 ** 32));
   readonly #failuresSeen = new Set<string>();
-  readonly #engine: EngineSampler;
+  #gaugesPath: string | null = null;
   #promptsTaken = 0;
 
   constructor(setup: SweepSetup) {
     this.#setup = setup;
-    this.#engine = new EngineSampler(setup.caller.gauges, setup.clock);
   }
 
   async run(first: Omit<Target, 'model'>): Promise<SweepResult> {
-    const { plan, signal } = this.#setup;
+    const { plan, caller, signal } = this.#setup;
     const targets: Target[] = [];
     for (const model of plan.models) targets.push(await this.#probe({ ...first, model }));
-    await this.#engine.find(signal);
+    this.#gaugesPath = await findGauges(caller.gauges, signal);
 
     const cells: Cell[] = [];
     const chains: ChainResult[] = [];
@@ -90,50 +95,78 @@ export class Sweeper {
   }
 
   async #probe(first: Target): Promise<Target> {
-    const { caller, listener } = this.#setup;
+    const { caller, onFailure } = this.#setup;
     this.#begin(`${first.model} probe`);
     this.#promptsTaken = 0;
-    const request = {
-      prompt: this.#nextPrompt(OPENING),
-      maxTokens: OPENING.outputTokens,
-      app: 'sweep:probe',
-    };
-    const settled = await probe(first, (target) => caller.send({ ...request, target }));
-    listener.onProgress(OPENING.outputTokens);
-    if (settled.passingFailure !== null) listener.onFailure(settled.passingFailure);
+    const prompt = this.#nextPrompt(OPENING);
+    const settled = await probe(first, (target) =>
+      caller.send({ target, prompt, maxTokens: OPENING.outputTokens, app: 'sweep:probe' }),
+    );
+    if (settled.passingFailure !== null) onFailure(settled.passingFailure);
     // Time for the pool to see whether the server closes its connection after a stream.
     await sleep(COOLING_MS);
     return settled.target;
   }
 
-  #cell(target: Target, shape: Shape, level: number): Promise<Cell> {
-    const { plan, clock, signal, listener } = this.#setup;
-    const { model } = target;
-    this.#begin(cellName({ model, shape: shape.name, concurrency: null, rate: null, [plan.load]: level }));
-    return runCell({
-      plan,
-      model,
-      shape,
-      level,
+  async #cell(target: Target, shape: Shape, level: number): Promise<Cell> {
+    const { plan, caller, clock, signal, onProgress } = this.#setup;
+    const [concurrency, rate] = plan.load === 'rate' ? [null, level] : [level, null];
+    const place = { model: target.model, shape: shape.name, concurrency, rate };
+    this.#begin(cellName(place));
+    const app = `sweep:${shape.name}${rate === null ? '' : `@${rate}/s`}`;
+    const [requests, toSend] = [measuredAt(plan, level), sentAt(plan, level)];
+    const size = { concurrency: level, requests: requests ?? MAX_CELL_REQUESTS, durationMs: plan.durationMs };
+    const schedule =
+      rate === null ? closedSchedule(size, clock) : poissonSchedule(rate, size.requests, this.#random);
+    const beganAt = clock.now();
+    const counts = { ended: 0, sentLate: 0, cutPrompts: 0 };
+    const send = ({ measured, dueAt, heldBack, inFlight }: Departure): Promise<EndedRequest> =>
+      new Promise((resolve) => {
+        const onEnded = (): void => {
+          onProgress(toSend ? ++counts.ended / toSend : (clock.now() - beganAt) / (plan.durationMs ?? 1));
+          resolve({ record });
+        };
+        if (measured && !heldBack && clock.now() - dueAt > LATE_MS) counts.sentLate++;
+        const prompt = this.#nextPrompt(shape);
+        const departure = rate === null ? { inFlight: level } : { inFlight, dueAt, heldBack };
+        const request = { ...departure, target, app, prompt, maxTokens: shape.outputTokens, onEnded };
+        const record = this.#send(request, measured).then((reply) => {
+          if (measured && reply && wasCut(prompt, reply.record)) counts.cutPrompts++;
+          return reply?.record ?? null;
+        });
+      });
+
+    const stopSampling = sampleGauges(caller.gauges, this.#gaugesPath);
+    const before = performance.eventLoopUtilization();
+    const ended = await runLoop({
+      schedule,
+      maxInFlight: concurrency ?? plan.maxInFlight,
       clock,
       signal,
-      random: this.#random,
-      engine: this.#engine,
-      send: async (request, measured) => {
-        const prompt = this.#nextPrompt(shape);
-        const reply = await this.#send(
-          { ...request, target, maxTokens: shape.outputTokens, prompt },
-          measured,
-        );
-        return reply && { record: reply.record, promptCut: wasCut(prompt, reply.record) };
-      },
-      onProgress: (work) => listener.onProgress(work),
+      send,
+    });
+    const engine = stopSampling();
+    const busyShare = performance.eventLoopUtilization(before).utilization;
+    const sent = await Promise.all(
+      ended.map(async (one) => ({ ...one, result: (await one.result?.record) ?? null })),
+    );
+    const measured = sent.filter((one) => one.measured && one.result !== null).length;
+    return buildCell({
+      ...place,
+      ...counts,
+      outputLimit: shape.outputTokens,
+      requests: requests ?? measured,
+      partial: requests === null ? signal.aborted : measured < requests,
+      sent,
+      slos: plan.slos,
+      busyShare,
+      engine,
     });
   }
 
   /** One at a time, so that a task's time is the model's and not a queue's. */
   async #chains(target: Target): Promise<ChainResult> {
-    const { plan, signal } = this.#setup;
+    const { plan, signal, onProgress } = this.#setup;
     this.#begin(`${target.model} chains`);
     const tasks: Task[] = [];
     const records: RequestRecord[] = [];
@@ -143,13 +176,14 @@ export class Sweeper {
       for (const call of calls) task = foldTask(task, call.task ?? call.id, call, Date.parse(call.at));
       if (task !== null) tasks.push(task);
       records.push(...calls);
+      onProgress(tasks.length / plan.chains);
     }
-    return buildChainResult({ model: target.model, steps: plan.steps, slos: plan.slos }, tasks, records);
+    return buildChainResult(target.model, plan, tasks, records);
   }
 
   /** A failed call ends its chain. One that is interrupted is left out whole, or it would pass for a short task. */
   async #chain(target: Target): Promise<RequestRecord[]> {
-    const { plan, listener } = this.#setup;
+    const { plan, onRecord } = this.#setup;
     const task = `chain-${randomBytes(6).toString('hex')}`;
     const maxTokens = OPENING.outputTokens;
     const calls: RequestRecord[] = [];
@@ -158,29 +192,27 @@ export class Sweeper {
       const reply = await this.#send({ target, prompt, maxTokens, app: 'sweep:chain', task }, false);
       if (reply === null) return [];
       calls.push(reply.record);
-      listener.onProgress(maxTokens);
       prompt = followUp(prompt, reply.answer);
     } while (calls.length < plan.steps && calls.at(-1)?.outcome === 'ok');
-    listener.onProgress((plan.steps - calls.length) * maxTokens);
-    for (const call of calls) listener.onRecord(call);
+    for (const call of calls) onRecord(call);
     return calls;
   }
 
   async #send(request: SweepRequest, logged: boolean): Promise<SweepReply | null> {
-    const { caller, listener } = this.#setup;
+    const { caller, onRecord, onFailure } = this.#setup;
     const reply = await caller.send(request);
     if (reply === null) return null;
-    if (logged) listener.onRecord(reply.record);
+    if (logged) onRecord(reply.record);
     if (reply.reason !== null && !this.#failuresSeen.has(failureClassOf(reply.record))) {
       this.#failuresSeen.add(failureClassOf(reply.record));
-      listener.onFailure(reply.reason);
+      onFailure(reply.reason);
     }
     return reply;
   }
 
   #begin(label: string): void {
     this.#failuresSeen.clear();
-    this.#setup.listener.onPart(label);
+    this.#setup.onPart(label);
   }
 
   #nextPrompt(shape: Shape): Prompt {

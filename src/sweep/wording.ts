@@ -2,19 +2,19 @@
 
 import { isThin, type Summary } from '../analysis/statistics.ts';
 import { formatCount, formatDuration } from '../core/format.ts';
-import { type Cell, failedCount, levelOf, type OutcomeCounts } from './cell.ts';
+import { type Cell, type CellPlace, failedCount, levelOf, type OutcomeCounts } from './cell.ts';
 import { failsTooOften, fallsBehind, isFailing, missedSlo } from './playbook.ts';
-import { CELL_MEASURES, type Slo, sloName } from './slo.ts';
+import { CELL_MEASURES, type Slo } from './slo.ts';
 
 export function formatRate(rate: number | null): string {
   return rate === null ? '-' : String(rate >= 100 ? Math.round(rate) : Number(rate.toPrecision(3)));
 }
 
-export function levelName(cell: Pick<Cell, 'concurrency' | 'rate'>): string {
+export function levelName(cell: CellPlace): string {
   return `${levelOf(cell)} ${cell.rate === null ? 'at once' : 'a second'}`;
 }
 
-export function cellName(cell: Pick<Cell, 'model' | 'shape' | 'concurrency' | 'rate'>): string {
+export function cellName(cell: CellPlace): string {
   return `${cell.model} ${cell.shape} ${cell.rate === null ? `x${cell.concurrency}` : `${cell.rate}/s`}`;
 }
 
@@ -37,9 +37,6 @@ export function failureList({ failures }: OutcomeCounts): string {
 export function failuresInWords(part: OutcomeCounts): string {
   return `${formatCount(failedCount(part))} of ${formatCount(part.requests)} requests failed (${failureList(part)})`;
 }
-
-export const slosInWords = (slos: readonly Slo[]): string =>
-  slos.map((slo) => `a ${sloName(slo)}`).join(' and ');
 
 /** What is wrong at a level, as a clause; null if nothing is. */
 export function troubleAt(cell: Cell, slos: readonly Slo[]): string | null {

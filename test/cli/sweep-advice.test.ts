@@ -37,7 +37,7 @@ test("a sweep at a rate sends what it announced to the server's only model, and 
   const run = await sweep(url, '--rate 10,20 --duration 500ms --slo firstToken=5ms,1m --json');
   const { cells, playbook, estimate } = run.json();
   expect(seen[0].url).toBe('/v1/models');
-  expect(seen).toHaveLength(estimate.requests + 1);
+  expect(seen.filter(({ method }) => method === 'POST')).toHaveLength(estimate.requests);
   expect(cells).toMatchObject([
     {
       model: 'only',
@@ -98,7 +98,7 @@ test('a level that is refused has no throughput, is not drawn under the SLO, and
   expect(run.stdout).not.toContain('higher levels');
   expect(run.stdout).toMatch(/Recommendation\n- Run only at up to 2 at once\..*maxConcurrent: 2\n[^\n]*\n$/s);
   const page = readFileSync(join(run.cwd, 'out.html'), 'utf8');
-  expect(page).toContain('Not drawn: only at 8 at once, where 2 of 2 failed');
+  expect(page).toContain('Not drawn, since too much failed: only short/short x8.');
   expect(page).toContain('data-title="total p95"');
 });
 

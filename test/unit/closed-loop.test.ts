@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { requestsToSend, runClosedLoop, steadyRate } from '../../src/sweep/closed-loop.ts';
+import { closedSchedule, requestsToSend, steadyRate } from '../../src/sweep/closed-loop.ts';
+import { runLoop } from '../../src/sweep/loop.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 import { limitConcurrency } from '../support/slots.ts';
 
@@ -13,7 +14,7 @@ async function run(size, serve, stopAtMs = Number.POSITIVE_INFINITY) {
   const company = [];
   let open = 0;
   let sent = 0;
-  async function send(measured) {
+  async function send({ measured }) {
     open++;
     const result = await Promise.race([serve(sleep, sent++, () => open), stopped]);
     if (measured) company.push(open);
@@ -21,9 +22,12 @@ async function run(size, serve, stopAtMs = Number.POSITIVE_INFINITY) {
     return result;
   }
   let laps = null;
-  void runClosedLoop({ ...size, clock, signal: stop.signal, send }).then((result) => {
-    laps = result;
-  });
+  const schedule = closedSchedule(size, clock);
+  void runLoop({ schedule, maxInFlight: size.concurrency, clock, signal: stop.signal, send }).then(
+    (result) => {
+      laps = result;
+    },
+  );
   while (laps === null) {
     await new Promise(setImmediate);
     clock.advance(10);

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { summarize } from '../../src/analysis/statistics.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { arrivalsToSend, poissonSchedule, runOpenLoop, servingMs } from '../../src/sweep/open-loop.ts';
+import { runLoop } from '../../src/sweep/loop.ts';
+import { arrivalsToSend, poissonSchedule, servingMs } from '../../src/sweep/open-loop.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 
 /** Five requests, due 100 ms apart, that take a second each. */
@@ -17,7 +18,7 @@ async function run(maxInFlight, stopAtMs = 1e9) {
   };
   const schedule = [0, 100, 200, 300, 400].map((dueMs) => ({ dueMs, measured: true }));
   let sent = null;
-  void runOpenLoop({ schedule, maxInFlight, clock, signal: stop.signal, send }).then((result) => {
+  void runLoop({ schedule, maxInFlight, clock, signal: stop.signal, send }).then((result) => {
     sent = result;
   });
   while (sent === null) {
