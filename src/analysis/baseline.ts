@@ -83,6 +83,16 @@ export function compare(baseline: Baseline, current: Grouping): Difference[] {
   return [...differences, ...baseline.groups.flatMap((group) => compareCaches(group, current) ?? [])];
 }
 
+/** What got worse, with the largest rise first. A cached share is a cause and no harm, so it comes last. */
+export function regressions(differences: readonly Difference[]): Difference[] {
+  const rise = ({ measure, baseline, value }: Difference): number => {
+    if (measure === 'cachedShare') return 0;
+    // From next to nothing, any rise would be the largest.
+    return (value ?? 0) / Math.max(baseline ?? 0, measure === 'failures' ? MIN_CHANGE_IN_FAILURES : 100);
+  };
+  return differences.filter(({ change }) => change === 'worse').sort((a, b) => rise(b) - rise(a));
+}
+
 /** A share of tokens has no exact test, so only its size is judged. */
 function compareCaches(
   { key, outcomes, cachedShare: baseline = null }: Baseline['groups'][number],

@@ -4,7 +4,7 @@ import { counted, formatCount, formatDuration, formatRange, formatShare } from '
 import { PROMPT_PARTS, type PromptPart } from '../core/record.ts';
 import type { Finding } from './finding.ts';
 import { CachedShare } from './groups.ts';
-import { numbering } from './health.ts';
+import { kindName, numbering } from './health.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow } from './row.ts';
 import { fisherTail, rankTail } from './significance.ts';
@@ -26,10 +26,11 @@ const CHANGES: Record<PromptPart, { words: string; minShare: number }> = {
 
 export interface BrokenCache {
   finding: Finding;
+  /** The calls that it accounts for. */
   calls: LedgerRow[];
 }
 
-/** One for each model and app at most, the largest first. */
+/** One for each model and app at most. */
 export function brokenCaches(ledger: Ledger, alpha: number): BrokenCache[] {
   const kindOf = numbering(({ model, app, stream }) => [model, app, stream]);
   const kinds = new Map<number, LedgerRow[]>();
@@ -39,9 +40,7 @@ export function brokenCaches(ledger: Ledger, alpha: number): BrokenCache[] {
     const kind = kindOf(row.names);
     if (!kinds.get(kind)?.push(row)) kinds.set(kind, [row]);
   });
-  return [...kinds.values()]
-    .flatMap((rows) => brokenCache(rows, alpha / kinds.size / 2) ?? [])
-    .sort((a, b) => b.calls.length - a.calls.length);
+  return [...kinds.values()].flatMap((rows) => brokenCache(rows, alpha / kinds.size / 2) ?? []);
 }
 
 function brokenCache(rows: readonly LedgerRow[], alpha: number): BrokenCache | null {
@@ -66,14 +65,14 @@ function brokenCache(rows: readonly LedgerRow[], alpha: number): BrokenCache | n
     (measured || rankTail(waits, usualWaits) < alpha);
   if (!slower && ((measured && compared) || calls.length < COMMON_SHARE * rows.length)) return null;
 
-  const { model, app, stream } = first.names;
+  const { stream } = first.names;
   const when = first.at === null || last.at === null ? null : ([first.at, last.at] as const);
   const changed = part && `changed ${CHANGES[part].words} since their task's last call`;
   const did = measured ? `${changed ? `${changed}, and ` : ''}missed the cache` : changed;
   const inSpell = new Set(spell);
   const sentences = [
-    `The prompt cache ${measured ? 'broke' : 'may have broken'} for ${model ?? 'an unnamed model'}` +
-      `${app === null ? '' : ` in app ${app}`}${when ? ` ${formatRange(...when)}` : ''}: ` +
+    `The prompt cache ${measured ? 'broke' : 'may have broken'} for ${kindName(first.names)}` +
+      `${when ? ` ${formatRange(...when)}` : ''}: ` +
       `${formatCount(calls.length)} of ${counted(rows.length, 'long prompt')} ${did}.`,
     `Their median ${stream ? 'first token' : 'total'} was ${formatDuration(waitMs)}` +
       `${slower ? `, against ${formatDuration(usualMs)} for ${measured ? 'those that hit it' : 'the rest'}` : ''}.`,
@@ -88,7 +87,7 @@ function brokenCache(rows: readonly LedgerRow[], alpha: number): BrokenCache | n
     ...(part && { factor: 'promptChange', name: part }),
     ...(when && { from: new Date(when[0]).toISOString(), to: new Date(when[1]).toISOString() }),
   };
-  return { finding, calls };
+  return { finding, calls: [...calls, ...misses] };
 }
 
 /** A change that still hit the cache cost nothing. */

@@ -1,116 +1,121 @@
-// Findings about what the slow requests have in common.
-import { formatDuration } from '../core/format.ts';
-import { type Concentration, FAST, findCauses, SLOW } from './causes.ts';
-import type { IncidentStory } from './event-findings.ts';
-import { type Factor, isServerFactor } from './factors.ts';
-import type { Finding } from './finding.ts';
-import { figureSample } from './groups.ts';
-import { type Health, PAUSED, UNJUDGED } from './health.ts';
-import type { Incident } from './incidents.ts';
+// Where calls are always worse than others of their kind. A batch job is never set against a chat.
+import { formatCount, formatDuration, formatShare } from '../core/format.ts';
+import type { Factor } from './factors.ts';
+import { ALPHA, type Finding } from './finding.ts';
+import { isBroken, kindName, kindNumbering, TIMINGS } from './health.ts';
 import type { Ledger } from './ledger.ts';
-import { sortedSample } from './statistics.ts';
+import type { LedgerRow } from './row.ts';
+import { fisherTail } from './significance.ts';
+import { ENOUGH_SAMPLES, percentile, sortedSample } from './statistics.ts';
 
-export interface SlowSplit {
-  /** Names the slow requests in a sentence. */
-  label: string;
-  /** FAST, SLOW or 0 for each row, in the ledger's order. */
-  speeds: Uint8Array;
+/** In a large log any difference is beyond chance, so it must also be one that users would feel. */
+const MIN_SLOWDOWN = 1.5;
+const MIN_BROKEN_RATIO = 2;
+const MIN_BROKEN_SHARE = 0.01;
+
+interface Call {
+  row: LedgerRow;
+  place: number;
 }
 
-/** The slowest 5%, leaving out what the proxy's own pauses delayed. */
-export function slowestOf(ledger: Ledger, { states }: Health, measure: 'total' | 'firstToken'): SlowSplit {
-  const samples = new Float64Array(states.length);
-  ledger.forEach((row, place) => {
-    const counts = row.names.stage === null && states[place] !== PAUSED;
-    samples[place] = (counts ? figureSample(row, measure) : null) ?? Number.NaN;
-  });
-  const sorted = sortedSample(samples);
-  // Equal values stay together: all slow if they reach the maximum, as at a timeout, and otherwise all fast.
-  let last = Math.ceil(sorted.length * 0.95) - 1;
-  while (last > sorted.length / 2 && sorted[last] === sorted.at(-1)) last--;
-  const aboveMs = sorted[last] ?? 0;
-  const speeds = new Uint8Array(samples.length);
-  samples.forEach((ms, place) => {
-    if (!Number.isNaN(ms)) speeds[place] = ms > aboveMs ? SLOW : FAST;
-  });
-  const what = measure === 'total' ? 'requests' : 'first tokens';
-  return { label: `the slowest 5% of ${what} (over ${formatDuration(aboveMs)})`, speeds };
+interface Concentration {
+  factor: Factor;
+  level: number;
+  /** The correlation of being in the level with going badly. It ranks those whose p-values all round to 0. */
+  contrast: number;
+  /** How the level compares with the rest. */
+  comparison: string;
+  requests: number;
 }
 
-/**
- * An incident breaks connections, provokes retries and piles requests up, so these are judged only outside
- * incidents. Concurrency may still be the cause of one that began with a surge.
- */
-export function withoutEffects(factors: readonly Factor[], stories: readonly IncidentStory[]): Factor[] {
-  return factors.map((factor) => {
-    if (!['newConnection', 'retry', 'concurrency'].includes(factor.name)) return factor;
-    const levels = factor.levels.slice();
-    for (const { incident, surged } of stories) {
-      if (factor.name !== 'concurrency' || !surged) levels.fill(0, incident.first, incident.last + 1);
-    }
-    return { ...factor, levels };
-  });
-}
-
-/** `ofServers` name a replica or a kept header. Neither that nor its hour is named if an incident has done so already. */
+/** `isTold` picks the requests that other findings account for, whose effects must not be named as causes. */
 export function concentrations(
+  ledger: Ledger,
   factors: readonly Factor[],
-  { total, firstToken, health }: { total: SlowSplit; firstToken: SlowSplit; health: Health },
-  incidents: readonly Incident[],
-  alpha: number,
-): { ofServers: Finding[]; others: Finding[] } {
-  const said: { cause: Concentration; label: string }[] = [];
-  const look = (
-    { label, speeds }: SlowSplit,
-    among: readonly Factor[],
-    tells = (_: Factor) => true,
-  ): void => {
-    const fresh = findCauses(among, speeds, alpha / 3).filter(
-      ({ factor, level }) =>
-        tells(factor) &&
-        !said.some(({ cause }) => cause.factor === factor && (factor.ordered || cause.level === level)),
+  isTold: (row: LedgerRow, place: number) => boolean,
+): Finding[] {
+  const kindOf = kindNumbering();
+  const kinds = new Map<number, Call[]>();
+  ledger.forEach((row, place) => {
+    if (isTold(row, place)) return;
+    const kind = kindOf(row.names);
+    if (!kinds.get(kind)?.push({ row, place })) kinds.set(kind, [{ row, place }]);
+  });
+  const levels = factors.reduce((sum, { values }) => sum + values.length, 0);
+  const alpha = ALPHA / kinds.size / levels / (TIMINGS.length + 1);
+  const findings = new Map<string, Finding>();
+  for (const calls of [...kinds.values()].sort((a, b) => b.length - a.length)) {
+    // Only the strongest is named, since factors come together: a slow replica also has the most in flight.
+    const [found] = [...slower(calls, factors, alpha), ...moreBroken(calls, factors, alpha)].sort(
+      (a, b) => b.contrast - a.contrast,
     );
-    const slow = speeds.filter((speed) => speed === SLOW).length;
-    const labelOf = (cause: Concentration): string =>
-      cause.slow < 0.9 * slow ? `${label}, where that can be judged` : label;
-    said.push(...fresh.map((cause) => ({ cause, label: labelOf(cause) })));
-  };
-  look(total, factors);
-  // A first token comes before the output, whose size therefore cannot delay it.
-  look(
-    firstToken,
-    factors.filter(({ name }) => name !== 'outputSize'),
-  );
-  // Where a slow model fills the slowest 5%, a fast model's sick replica shows only against its own kind.
-  if (factors.some((factor) => isServerFactor(factor) && factor.values.length > 1)) {
-    const speeds = health.states.map((state) => (state === PAUSED ? UNJUDGED : state));
-    look(
-      { label: 'the requests that stalled, failed or were unusually slow', speeds },
-      factors,
-      isServerFactor,
-    );
+    if (!found || !calls[0]) continue;
+    const { factor, level, comparison, requests } = found;
+    const did = factor.phrase(factor.values[level] ?? '') ?? '';
+    const text = `Of the calls to ${kindName(calls[0].row.names)}, the ${formatCount(requests)} that ${did} ${comparison} for the rest.`;
+    if (!findings.has(did)) findings.set(did, { kind: 'concentration', factor: factor.name, text, requests });
   }
-  const hadIncident = ({ factor, level }: Concentration): boolean =>
-    incidents.some(({ scope, first, last }) =>
-      factor.name === 'hour'
-        ? scope !== null && factor.levels.subarray(first, last + 1).includes(level)
-        : isServerFactor(factor) && scope?.factor.name === factor.name && scope.level === level,
-    );
-  const news = said.filter(({ cause }) => !hadIncident(cause));
-  return {
-    ofServers: news.filter(({ cause }) => isServerFactor(cause.factor)).map(describe),
-    others: news.filter(({ cause }) => !isServerFactor(cause.factor)).map(describe),
-  };
+  return [...findings.values()];
 }
 
-function describe({ cause, label }: { cause: Concentration; label: string }): Finding {
-  const { factor, level, inside, slowInside, all, slow } = cause;
-  const text =
-    `Of ${label}, ${percent(slowInside / slow)} ${factor.phrases[level]} (${slowInside} of ${slow}), ` +
-    `against ${percent((inside - slowInside) / (all - slow))} of the rest.`;
-  return { kind: 'concentration', factor: factor.name, text };
+function slower(calls: readonly Call[], factors: readonly Factor[], alpha: number): Concentration[] {
+  return TIMINGS.flatMap(({ words, read, minDelayMs }) => {
+    const timed = calls.filter(({ row }) => row.outcome === 'ok' && read(row) !== null);
+    const at = (some: readonly Call[], q: number): number =>
+      percentile(sortedSample(some.map(({ row }) => read(row))), q) ?? 0;
+    const [median, tail] = [at(timed, 0.5), at(timed, 0.9)];
+    const isSlow = (row: LedgerRow): boolean => (read(row) ?? 0) >= tail && (read(row) ?? 0) > median;
+    const found = strongest(timed, factors, isSlow, alpha);
+    if (!found) return [];
+    const [ms, restMs] = [at(found.inside, 0.95), at(found.rest, 0.95)];
+    if (ms < Math.max(MIN_SLOWDOWN * restMs, restMs + minDelayMs)) return [];
+    const comparison = `were slower: the p95 of their ${words} was ${formatDuration(ms)}, against ${formatDuration(restMs)}`;
+    return [{ ...found, comparison, requests: found.inside.length }];
+  });
 }
 
-function percent(share: number): string {
-  return share > 0 && share < 0.005 ? 'under 1%' : `${Math.round(share * 100)}%`;
+function moreBroken(calls: readonly Call[], factors: readonly Factor[], alpha: number): Concentration[] {
+  // Failures break connections and pile requests up, so only a place can be their cause.
+  const places = factors.filter(({ noun }) => noun);
+  const found = strongest(calls, places, isBroken, alpha);
+  if (!found) return [];
+  const shareOf = (some: readonly Call[]): number =>
+    some.filter(({ row }) => isBroken(row)).length / some.length;
+  const [share, restShare] = [shareOf(found.inside), shareOf(found.rest)];
+  if (share < Math.max(MIN_BROKEN_SHARE, MIN_BROKEN_RATIO * restShare)) return [];
+  const comparison = `stalled or failed more often: ${formatShare(share)}, against ${formatShare(restShare)}`;
+  return [{ ...found, comparison, requests: found.inside.length }];
+}
+
+/** The level of any factor that best tells the bad calls from the others, if it does so beyond chance. */
+function strongest(
+  calls: readonly Call[],
+  factors: readonly Factor[],
+  isBad: (row: LedgerRow) => boolean,
+  alpha: number,
+): (Pick<Concentration, 'factor' | 'level' | 'contrast'> & { inside: Call[]; rest: Call[] }) | null {
+  const badCalls = calls.filter(({ row }) => isBad(row));
+  let best: Pick<Concentration, 'factor' | 'level' | 'contrast'> | null = null;
+  for (const factor of factors) {
+    const [sizes, bads] = [countLevels(calls, factor), countLevels(badCalls, factor)];
+    const [all, allBad] = [calls.length - (sizes.get(0) ?? 0), badCalls.length - (bads.get(0) ?? 0)];
+    for (const [level, bad] of bads) {
+      const [size = 0, value = null] = [sizes.get(level), factor.values[level]];
+      if (value === null || !factor.phrase(value) || all - size < ENOUGH_SAMPLES.p95) continue;
+      const contrast = (bad * all - size * allBad) / Math.sqrt(size * (all - size) * allBad * (all - allBad));
+      if (contrast > (best?.contrast ?? 0) && fisherTail(bad, size, allBad - bad, all - size) < alpha)
+        best = { factor, level, contrast };
+    }
+  }
+  if (!best) return null;
+  const { factor, level } = best;
+  const inside = calls.filter(({ place }) => factor.levels[place] === level);
+  const rest = calls.filter(({ place }) => factor.levels[place] && factor.levels[place] !== level);
+  return { ...best, inside, rest };
+}
+
+function countLevels(calls: readonly Call[], { levels }: Factor): Map<number, number> {
+  const counts = new Map<number, number>();
+  for (const { place } of calls) counts.set(levels[place] ?? 0, (counts.get(levels[place] ?? 0) ?? 0) + 1);
+  return counts;
 }

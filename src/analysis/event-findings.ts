@@ -9,63 +9,47 @@ import {
   listed,
 } from '../core/format.ts';
 import { shareSampleOf } from '../core/samples.ts';
-import { isServerFactor } from './factors.ts';
 import type { Finding } from './finding.ts';
-import { type Health, PAUSED, TROUBLED, TroubleCount } from './health.ts';
+import { type Health, isBroken, isJudged, PAUSED, TIMINGS, TROUBLED, TroubleCount } from './health.ts';
 import { type Incident, isInside } from './incidents.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow } from './row.ts';
 import { serverSentence } from './server-findings.ts';
+import { percentile, sortedSample } from './statistics.ts';
 
 /** Traffic surged if it came this many times as fast as just before. */
 const SURGE_RATIO = 2;
+const MIN_SLOWDOWN = 1.5;
 const MIN_RETRIES = 3;
 const MIN_RETRY_SHARE = 0.005;
 
-export interface IncidentStory {
-  incident: Incident;
-  finding: Finding;
-  surged: boolean;
-  troubled: LedgerRow[];
-}
-
-export function tellIncident(ledger: Ledger, { states, times }: Health, incident: Incident): IncidentStory {
-  const { scope, first, last } = incident;
-  const [inside, atOtherTimes, elsewhere] = [new TroubleCount(), new TroubleCount(), new TroubleCount()];
-  for (let place = 0; place < states.length; place++) {
-    const level = scope?.factor.levels[place];
-    const meanwhile = place >= first && place <= last;
-    if (level === scope?.level) (meanwhile ? inside : atOtherTimes).add(states[place]);
-    else if (meanwhile && level) elsewhere.add(states[place]);
-  }
+export function tellIncident(
+  ledger: Ledger,
+  health: Health,
+  incident: Incident,
+): { finding: Finding; troubled: LedgerRow[] } {
+  const { scope, first, last, states } = incident;
   const troubled: LedgerRow[] = [];
-  const models = new Set<string | null>();
+  let requests = 0;
   ledger.forEach((row, place) => {
-    if (row.names.stage === null && scope?.factor.levels[place] === scope?.level) models.add(row.names.model);
-    if (states[place] === TROUBLED && isInside(incident, place)) troubled.push(row);
+    if (!isInside(incident, place) || !isJudged(states[place])) return;
+    requests++;
+    if (states[place] === TROUBLED) troubled.push(row);
   });
-  const [fromAt = 0, toAt = 0] = [times[first], times[last]];
-  const before = times.filter((at) => at < fromAt && at >= 2 * fromAt - toAt).length;
-  const surge = (last - first + 1) / before;
-  // A surge would have reached a replica's peers too.
-  const hasPeers = scope !== null && isServerFactor(scope.factor);
-  const surged = !hasPeers && before >= 10 && 2 * fromAt - toAt >= (times[0] ?? 0) && surge >= SURGE_RATIO;
+  const [fromAt = 0, toAt = 0] = [health.times[first], health.times[last]];
   const name = scope && String(scope.factor.values[scope.level]);
-  const longestMs = troubled.reduce((longest, row) => Math.max(longest, row.totalMs ?? 0), 0);
-  const retried = troubled.filter((row) => row.retry).length;
   const [model, ofModel] = commonest(troubled.map(({ names }) => names.model));
+  const usual = usualShare(health, incident);
   const sentences = [
     `An incident ${scope ? `on ${scope.factor.noun} ${name} ` : ''}${formatRange(fromAt, toAt)} (${formatDuration(toAt - fromAt)}): ` +
-      `of ${counted(inside.requests, 'request')}, ${troubleText(troubled)}.`,
-    `That is ${formatShare(inside.share)} going badly, against ${listed([
-      atOtherTimes.requests > 0 && `${formatShare(atOtherTimes.share)} at other times`,
-      elsewhere.requests > 0 && `${formatShare(elsewhere.share)} elsewhere meanwhile`,
-    ])}.`,
-    models.size > 1 && model !== null && ofModel === troubled.length && `All were calls to ${model}.`,
+      `of ${counted(requests, 'request')}, ${troubleText(troubled)}.`,
+    usual !== null &&
+      `That is ${formatShare(troubled.length / requests)}, against ${formatShare(usual)} of such calls at other times.`,
+    model !== null && model !== name && ofModel === troubled.length && `All were calls to ${model}.`,
+    slowdownSentence(troubled, health),
     serverSentence(troubled),
-    `The longest took ${formatDuration(longestMs)}.`,
-    retried > 0 && `${formatCount(retried)} of them ${retried === 1 ? 'was a retry' : 'were retries'}.`,
-    surged && `Requests came ${surge.toFixed(1)} times as fast as just before.`,
+    // A surge would have reached a replica's peers too.
+    scope?.factor.name !== 'replica' && surgeSentence(health.times, incident),
   ];
   const finding: Finding = {
     kind: 'incident',
@@ -75,7 +59,47 @@ export function tellIncident(ledger: Ledger, { states, times }: Health, incident
     requests: troubled.length,
     ...(scope && name !== null && { factor: scope.factor.name, name }),
   };
-  return { incident, finding, surged, troubled };
+  return { finding, troubled };
+}
+
+/** How the incident's own mix of routes fares at other times. Other traffic may always fare worse. */
+function usualShare({ routes }: Health, incident: Incident): number | null {
+  const outside: TroubleCount[] = [];
+  const inside: number[] = [];
+  incident.states.forEach((state, place) => {
+    const route = routes[place] ?? 0;
+    outside[route] ??= new TroubleCount();
+    if (!isInside(incident, place)) outside[route].add(state);
+    else if (isJudged(state)) inside.push(route);
+  });
+  const shares = inside.flatMap((route) => {
+    const { troubled = 0, requests = 0 } = outside[route] ?? {};
+    return requests > 0 ? troubled / requests : [];
+  });
+  return shares.length > 0 ? shares.reduce((sum, share) => sum + share) / shares.length : null;
+}
+
+/** Which wait grew, and by how much, if most of the trouble was slowness. */
+function slowdownSentence(troubled: readonly LedgerRow[], { normsOf }: Health): string | null {
+  const slow = troubled.filter((row) => !isBroken(row));
+  if (slow.length < troubled.length / 2) return null;
+  const median = (read: (row: LedgerRow) => number | null): number =>
+    percentile(sortedSample(slow.map(read)), 0.5) ?? 0;
+  const changes = TIMINGS.flatMap(({ words, quantity, read }) => {
+    const [ms, usualMs] = [median(read), median(({ names }) => normsOf(names)[quantity]?.median ?? null)];
+    const grew = usualMs > 0 && ms >= MIN_SLOWDOWN * usualMs;
+    return grew ? `${words} went from ${formatDuration(usualMs)} to ${formatDuration(ms)}` : [];
+  });
+  return changes.length > 0 ? `Their median ${listed(changes)}.` : null;
+}
+
+function surgeSentence(times: Float64Array, { first, last }: Incident): string | null {
+  const [fromAt = 0, toAt = 0] = [times[first], times[last]];
+  const beforeAt = fromAt - (toAt - fromAt);
+  const before = times.filter((at) => at >= beforeAt && at < fromAt).length;
+  const surge = (last - first + 1) / before;
+  const surged = before >= 10 && beforeAt >= (times[0] ?? 0) && surge >= SURGE_RATIO;
+  return surged ? `Requests came ${surge.toFixed(1)} times as fast as just before.` : null;
 }
 
 /** Each request is counted once: as stalled, else as failed, else as slow. */

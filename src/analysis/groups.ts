@@ -72,6 +72,7 @@ export class GroupSamples {
   readonly key: GroupValues;
   readonly outcomes = new Map<string, number>();
   readonly cachedShare = new CachedShare();
+  readonly taskApps = new Set<string | null>();
   requests = 0;
   #stalled = 0;
   #failed = 0;
@@ -115,6 +116,7 @@ export class GroupSamples {
 
   addTask({ task, names }: TimedTask): void {
     const sample = taskSampleOf(task, figureLimit(names.budget, 'task'));
+    this.taskApps.add(names.app);
     this.#push('task', sample);
     if (sample !== null) this.#push('callsPerTask', task.calls);
   }

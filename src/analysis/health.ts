@@ -1,16 +1,16 @@
 // Whether each request went badly for its kind. A reasoning model's ordinary 20 s is no trouble, and a chat model's is.
 import { isTimed, shareSampleOf } from '../core/samples.ts';
 import { callsTool } from '../core/task.ts';
-import { FAST, SLOW } from './causes.ts';
+import type { TimeRange } from '../log/filter.ts';
 import type { Ledger } from './ledger.ts';
 import type { LedgerRow, RowNames } from './row.ts';
 import { ENOUGH_SAMPLES, percentile, sortedSample } from './statistics.ts';
 
 /** A stage, a call to no model, or a client that changed its mind. */
 export const UNJUDGED = 0;
-export const WELL = FAST;
+export const WELL = 1;
 /** It failed, stalled or was slow for its kind. */
-export const TROUBLED = SLOW;
+export const TROUBLED = 2;
 /** A pause of the proxy's own holds most of its delay, so it says nothing of the provider. */
 export const PAUSED = 3;
 
@@ -31,6 +31,19 @@ const READERS = {
 type NormedQuantity = keyof typeof READERS;
 const QUANTITIES = Object.keys(READERS) as NormedQuantity[];
 
+/** The waits that a reply's length does not change, so that two calls can be compared by them. */
+export const TIMINGS = [
+  { words: 'first token', quantity: 'firstToken', read: READERS.firstToken, minDelayMs: MIN_DELAY_MS },
+  { words: 'time per token', quantity: 'tokenMs', read: READERS.tokenMs, minDelayMs: 2 },
+  // Where there is no speed, the total is all that is known.
+  {
+    words: 'total',
+    quantity: 'total',
+    read: (row: LedgerRow) => (row.tokensPerSecond ? null : row.totalMs),
+    minDelayMs: MIN_DELAY_MS,
+  },
+] as const;
+
 interface Norm {
   median: number;
   slowAbove: number;
@@ -47,6 +60,25 @@ export interface Health {
   /** Rows with the same number have the same model, app, upstream and replica, and so the same usual trouble. */
   routes: Uint32Array;
   routeCount: number;
+  /** What is usual for a row's kind. */
+  normsOf(names: RowNames): Norms;
+}
+
+export function isJudged(state: number | undefined): boolean {
+  return state === WELL || state === TROUBLED;
+}
+
+export function isBroken(row: LedgerRow): boolean {
+  return row.stalls.length > 0 || shareSampleOf(row, 'failed') === true;
+}
+
+/** Calls of one kind are expected to take about as long as each other. */
+export function kindNumbering(): (names: RowNames) => number {
+  return numbering((names) => [names.model, names.app, names.stream, callsTool(names)]);
+}
+
+export function kindName({ model, app }: RowNames): string {
+  return `${model ?? 'an unnamed model'}${app === null ? '' : ` in app ${app}`}`;
 }
 
 export class TroubleCount {
@@ -54,17 +86,15 @@ export class TroubleCount {
   troubled = 0;
 
   add(state: number | undefined): void {
-    if (state === WELL || state === TROUBLED) this.requests++;
+    if (isJudged(state)) this.requests++;
     if (state === TROUBLED) this.troubled++;
-  }
-
-  get share(): number {
-    return this.troubled / this.requests;
   }
 }
 
-export function healthOf(ledger: Ledger): Health {
-  const normsOf = learnNorms(ledger);
+/** What is usual is learnt from the `earlier` range if there is one, or a lasting slowdown would be the norm. */
+export function healthOf(ledger: Ledger, earlier?: TimeRange): Health {
+  const [before, now] = [earlier && learnNorms(ledger, earlier), learnNorms(ledger, ledger.range)];
+  const normsOf = (names: RowNames): Norms => (before?.(names).total ? before(names) : now(names));
   const routeOf = numbering(({ model, app, upstream, replica }) => [model, app, upstream, replica]);
   const states = new Uint8Array(ledger.size);
   const routes = new Uint32Array(ledger.size);
@@ -76,11 +106,18 @@ export function healthOf(ledger: Ledger): Health {
     const route = routeOf(row.names);
     routeCount = Math.max(routeCount, route + 1);
     routes[place] = route;
-    broken[place] = Number(row.stalls.length > 0 || shareSampleOf(row, 'failed'));
+    broken[place] = Number(isBroken(row));
     times[place] = row.at ?? Number.NEGATIVE_INFINITY;
     states[place++] = stateOf(row, normsOf(row.names));
   });
-  return { states: states.subarray(0, place), times: times.subarray(0, place), broken, routes, routeCount };
+  return {
+    states: states.subarray(0, place),
+    times: times.subarray(0, place),
+    broken,
+    routes,
+    routeCount,
+    normsOf,
+  };
 }
 
 function stateOf(row: LedgerRow, norms: Norms): number {
@@ -119,8 +156,8 @@ function excess(value: number | null, norm: Norm | undefined, allowance: number)
   return value && norm && value > norm.slowAbove * allowance ? value - norm.median : 0;
 }
 
-function learnNorms(ledger: Ledger): (names: RowNames) => Norms {
-  const kindOf = numbering((names) => [names.model, names.app, names.stream, callsTool(names)]);
+function learnNorms(ledger: Ledger, range: TimeRange): (names: RowNames) => Norms {
+  const kindOf = kindNumbering();
   const kinds: { rows: LedgerRow[]; seen: number; stride: number }[] = [];
   ledger.forEach((row) => {
     if (row.names.stage !== null || !isTimed(row) || row.outcome !== 'ok' || row.stalls.length > 0) return;
@@ -130,7 +167,7 @@ function learnNorms(ledger: Ledger): (names: RowNames) => Norms {
     if (kind.seen++ % kind.stride > 0 || kind.rows.push(row) < MAX_NORM_SAMPLES) return;
     kind.rows = kind.rows.filter((_, at) => at % 2 === 0);
     kind.stride *= 2;
-  });
+  }, range);
   const norms = kinds.map(({ rows }) => normsFrom(rows));
   return (names) => norms[kindOf(names)] ?? {};
 }

@@ -1,10 +1,9 @@
 // Finds spells in which far more requests went badly than usual, everywhere or in one place.
 import type { Factor } from './factors.ts';
-import { type Health, TROUBLED, TroubleCount, UNJUDGED, WELL } from './health.ts';
+import { ALPHA } from './finding.ts';
+import { type Health, isJudged, TROUBLED, TroubleCount, UNJUDGED, WELL } from './health.ts';
 import { fisherTail } from './significance.ts';
 
-/** The chance of finding an incident in traffic whose trouble comes at random. */
-const ALPHA = 0.002;
 const MAX_INCIDENTS = 5;
 /** An incident is looked for as a spell in which the odds of trouble are this many times the usual. */
 const ODDS_RATIOS = [5, 25];
@@ -19,6 +18,8 @@ export interface Incident {
   first: number;
   last: number;
   score: number;
+  /** The states among which it stood out: all trouble, or only stalls and failures. */
+  states: Uint8Array;
 }
 
 export function isInside({ scope, first, last }: Incident, place: number): boolean {
@@ -34,10 +35,7 @@ export function findIncidents(health: Health, factors: readonly Factor[]): Incid
   const states = health.states.map((state, place) =>
     Number.isFinite(health.times[place]) ? state : UNJUDGED,
   );
-  const rank = ({ name }: Factor): number => Number(name !== 'upstream' && name !== 'replica');
-  const places = factors
-    .filter(({ noun, values }) => noun && values.length > 1)
-    .sort((a, b) => rank(a) - rank(b));
+  const places = factors.filter(({ noun }) => noun);
   const bar = Math.log((2 * states.length * (places.length + 1) * ODDS_RATIOS.length) / ALPHA);
   const incidents: Incident[] = [];
   while (incidents.length < MAX_INCIDENTS) {
@@ -45,7 +43,7 @@ export function findIncidents(health: Health, factors: readonly Factor[]): Incid
     const brokenOnly = states.map((state, place) =>
       state === TROUBLED && !health.broken[place] ? WELL : state,
     );
-    const views = [states, brokenOnly].map((view) => ({
+    const views = [states.slice(), brokenOnly].map((view) => ({
       view: { ...health, states: view },
       routeRates: troubleRates(view, health.routes, health.routeCount),
     }));
@@ -60,7 +58,7 @@ export function findIncidents(health: Health, factors: readonly Factor[]): Incid
     let troubled = 0;
     for (let place = best.first; place <= best.last; place++) {
       if (!isInside(best, place)) continue;
-      if (states[place] === TROUBLED) troubled++;
+      if (best.states[place] === TROUBLED) troubled++;
       // The next search then has the usual rates without this incident.
       states[place] = UNJUDGED;
     }
@@ -88,7 +86,7 @@ function strongestSpell(
 ): Incident {
   const levels = factor?.levels ?? new Uint16Array(states.length);
   const levelRates = factor ? troubleRates(states, levels, factor.values.length) : new Float64Array(1);
-  let best: Incident = { scope: null, first: 0, last: 0, score: 0 };
+  let best: Incident = { scope: null, first: 0, last: 0, score: 0, states };
   for (const odds of ODDS_RATIOS) {
     const costOf = (rate: number): number => Math.log1p((odds - 1) * rate);
     const [routeCosts, levelCosts, gain] = [routeRates.map(costOf), levelRates.map(costOf), Math.log(odds)];
@@ -97,13 +95,13 @@ function strongestSpell(
     for (let place = 0; place < states.length; place++) {
       const state = states[place];
       const level = levels[place] ?? 0;
-      if ((state !== WELL && state !== TROUBLED) || (factor && level === 0)) continue;
+      if (!isJudged(state) || (factor && level === 0)) continue;
       if (scores[level] === 0) starts[level] = place;
       const cost = Math.max(routeCosts[routes[place] ?? 0] ?? 0, levelCosts[level] ?? 0);
       const score = Math.max(0, (scores[level] ?? 0) + (state === TROUBLED ? gain : 0) - cost);
       scores[level] = score;
       if (score > best.score)
-        best = { scope: factor && { factor, level }, first: starts[level] ?? 0, last: place, score };
+        best = { scope: factor && { factor, level }, first: starts[level] ?? 0, last: place, score, states };
     }
   }
   return best;
@@ -121,7 +119,7 @@ function troubleRates(
     const group = groups[place] ?? 0;
     const state = states[place];
     if (state === TROUBLED) troubled[group] = (troubled[group] ?? 0) + 1;
-    if (state === TROUBLED || state === WELL) judged[group] = (judged[group] ?? 0) + 1;
+    if (isJudged(state)) judged[group] = (judged[group] ?? 0) + 1;
   }
   return troubled.map((count, group) => count / (judged[group] ?? 1));
 }

@@ -6,7 +6,16 @@ import type { Budget } from '../core/settings.ts';
 import { inRange, type NameFilter, passesFilter, type TimeRange } from '../log/filter.ts';
 import type { LoggedLine, LoggedRequest } from '../log/logged-line.ts';
 import { KeptHeaders } from './kept-headers.ts';
-import { hashOf, LedgerRow, NAME_FIELDS, pack, ROW_WIDTH, type RowNames, type RowSource } from './row.ts';
+import {
+  hashOf,
+  LedgerRow,
+  NAME_FIELDS,
+  type NameField,
+  pack,
+  ROW_WIDTH,
+  type RowNames,
+  type RowSource,
+} from './row.ts';
 
 const ROWS_PER_PAGE = 1024;
 const SLOWEST_KEPT = 20;
@@ -120,22 +129,10 @@ export class Ledger {
 
   #namesOf(record: RowSource, stage: string | null): Omit<RowNames, 'stalls'> {
     const { budgets, filter = {} } = this.#options;
-    const { stream, timed, transport, taskSource, outcome, status, finishReason, promptChange, api } = record;
-    const { upstream, replica = null, app, responseModel, model, tools } = record;
-    const names = { upstream, replica, app, responseModel, model, api, stage };
+    const fields = Object.fromEntries(NAME_FIELDS.map((field) => [field, record[field]]));
+    const names = { ...(fields as Pick<RowNames, NameField>), replica: record.replica ?? null, stage };
     return {
-      ...{
-        ...names,
-        stream,
-        timed,
-        transport,
-        taskSource,
-        outcome,
-        status,
-        finishReason,
-        tools,
-        promptChange,
-      },
+      ...names,
       budget: budgets ? matchBudget(budgets, names) : { ...DEFAULT_BUDGET, name: record.budget },
       selected: passesFilter(filter, names),
     };

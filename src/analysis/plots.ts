@@ -1,130 +1,89 @@
 // The numbers behind the HTML report's charts, cut down so that the file stays small for any log.
 import type { LoggedRequest } from '../log/logged-line.ts';
-import type { GroupValues } from './group-keys.ts';
-import { type Figure, figureSample, type Grouping, type GroupSamples } from './groups.ts';
+import { keyName } from './group-keys.ts';
+import { figureSample, type Grouping, type GroupSamples } from './groups.ts';
+import { isBroken } from './health.ts';
 import type { Ledger } from './ledger.ts';
-import { type ChainStep, projectChains } from './projection.ts';
-import {
-  cdfPoints,
-  countUpTo,
-  ENOUGH_SAMPLES,
-  type PercentileMethod,
-  percentile,
-  sortedSample,
-} from './statistics.ts';
+import type { LedgerRow } from './row.ts';
+import { ENOUGH_SAMPLES, type PercentileMethod, percentile, sortedSample, summarize } from './statistics.ts';
 
-export const MAX_PLOTTED_GROUPS = 8;
-export const PLOTTED_FIGURES = ['total', 'firstToken', 'task', 'maxGap'] as const;
-const MIN_TIME_SLICES = 24;
-const MAX_TIME_SLICES = 100;
+export const MAX_LINES = 8;
+const TIME_SLICES = 100;
 export const DAY_MS = 86_400_000;
 const TIME_STEPS_MS = [1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200].map(
   (s) => s * 1000,
 );
-const MAX_CONCURRENCY_POINTS = 15;
 
-type Points = [number, number][];
-
-export interface GroupPlot {
-  key: GroupValues;
-  cdfs: Partial<Record<Figure, Points>>;
-  /** The p95 of the total against the number of requests in flight. */
-  byConcurrency: Points;
-  chains: ChainStep[];
-}
-
-interface TimeSlice {
-  fromEpochMs: number;
-  p50: number | null;
-  /** Null with too few samples. */
-  p95: number | null;
-  slowest: [atEpochMs: number, totalMs: number];
+/** A group's figure in each slice of time; null where it had no sample. */
+export interface Trend {
+  name: string;
+  values: (number | null)[];
 }
 
 export interface Plots {
-  /** The busiest groups. */
-  groups: GroupPlot[];
-  /** The total of all requests, in slices of equal length. Those with no request are left out. */
-  overTime: { sliceMs: number; slices: TimeSlice[] };
+  groups: GroupSamples[];
+  fromEpochMs: number;
+  sliceMs: number;
+  /** The p95 of each measure, and the share that stalled or failed, for the groups in which it is worst. */
+  trends: Record<'firstToken' | 'total' | 'broken', Trend[]>;
   slowest: LoggedRequest[];
 }
 
-export function plotsOf(ledger: Ledger, grouping: Grouping, method: PercentileMethod): Plots {
-  const busiest = grouping.all
-    .filter((samples) => samples.sorted('total').length > 0)
-    .sort((a, b) => b.requests - a.requests)
-    .slice(0, MAX_PLOTTED_GROUPS);
-  const levels = new Map<GroupSamples, Map<number, number[]>>(busiest.map((samples) => [samples, new Map()]));
-  const times: number[] = [];
-  const totals: number[] = [];
+/** `lasting` groups the rows by no key of time, so that each line can cross the chart. */
+export function plotsOf(ledger: Ledger, shown: Grouping, lasting: Grouping, method: PercentileMethod): Plots {
+  const rowsOf = new Map<GroupSamples, LedgerRow[]>();
+  let [count, first, last] = [0, 0, 0];
   ledger.forEach((row) => {
-    const total = row.names.stage === null ? figureSample(row, 'total') : null;
-    if (total === null) return;
-    if (row.at !== null) {
-      times.push(row.at);
-      totals.push(total);
-    }
-    if (!row.inFlight) return;
-    const ofGroup = levels.get(grouping.samplesOf(row));
-    const ofLevel = ofGroup?.get(row.inFlight);
-    if (ofLevel) ofLevel.push(total);
-    else ofGroup?.set(row.inFlight, [total]);
+    if (row.at === null || row.names.stage !== null || row.api === 'other') return;
+    if (count++ === 0) first = row.at;
+    last = row.at;
+    const group = lasting.samplesOf(row);
+    if (!rowsOf.get(group)?.push(row)) rowsOf.set(group, [row]);
   });
+  // A small log gets longer slices, or each p95 would be a single request.
+  const wanted = Math.min(TIME_SLICES, Math.max(TIME_SLICES / 4, count / ENOUGH_SAMPLES.p95));
+  const sliceMs = roundTimeStep((last - first) / wanted);
+  const fromEpochMs = Math.floor(first / sliceMs) * sliceMs;
+  const length = Math.floor((last - fromEpochMs) / sliceMs) + 1;
 
-  const groups = busiest.map((samples) => ({
-    key: samples.key,
-    cdfs: Object.fromEntries(PLOTTED_FIGURES.map((figure) => [figure, cdfPoints(samples.sorted(figure))])),
-    byConcurrency: tailByConcurrency(levels.get(samples) ?? new Map(), method),
-    chains:
-      samples.sorted('total').length >= ENOUGH_SAMPLES.p95 ? projectChains(samples.sorted('total')) : [],
-  }));
-  return { groups, overTime: overTimeOf(times, totals, method), slowest: ledger.slowest };
+  const slicesOf = (rows: readonly LedgerRow[], read: (row: LedgerRow) => number | null): Float64Array[] => {
+    const slices = Array.from({ length }, (): (number | null)[] => []);
+    for (const row of rows) slices[Math.floor(((row.at ?? 0) - fromEpochMs) / sliceMs)]?.push(read(row));
+    return slices.map(sortedSample);
+  };
+  const latency = (measure: 'firstToken' | 'total'): Trend[] => {
+    const all = [...rowsOf].map(([group, rows]) => {
+      const slices = slicesOf(rows, (row) => figureSample(row, measure));
+      const values = slices.map((slice) => percentile(slice, 0.95, method));
+      const p95 = percentile(group.sorted(measure), 0.95, method) ?? 0;
+      return { name: keyName(group.key), values, p95, rise: riseOf(slices) };
+    });
+    // A fast group that slowed down for a while is never among the slowest, and is what a reader looks for.
+    const risen = all.filter(({ rise }) => rise >= 2).sort((a, b) => b.rise - a.rise);
+    const slowest = all.sort((a, b) => b.p95 - a.p95);
+    return [...new Set([...risen.slice(0, MAX_LINES / 2), ...slowest])].slice(0, MAX_LINES);
+  };
+  const broken = [...rowsOf]
+    .map(([group, rows]) => ({ group, rows, troubled: rows.filter(isBroken).length }))
+    .filter(({ troubled }) => troubled > 0)
+    .sort((a, b) => b.troubled - a.troubled)
+    .slice(0, MAX_LINES)
+    .map(({ group, rows }) => ({
+      name: keyName(group.key),
+      values: slicesOf(rows, (row) => Number(isBroken(row))).map((slice) => summarize(slice).avg),
+    }));
+  const trends = { firstToken: latency('firstToken'), total: latency('total'), broken };
+  return { groups: shown.all, fromEpochMs, sliceMs, trends, slowest: ledger.slowest };
 }
 
-/** `times` are in order. */
-function overTimeOf(times: number[], totals: number[], method: PercentileMethod): Plots['overTime'] {
-  const spanMs = (times.at(-1) ?? 0) - (times[0] ?? 0);
-  const wanted = Math.min(MAX_TIME_SLICES, Math.max(MIN_TIME_SLICES, times.length / ENOUGH_SAMPLES.p95));
-  const sliceMs = roundTimeStep(spanMs / wanted);
-  const slices: TimeSlice[] = [];
-  for (let start = 0; start < times.length; ) {
-    const fromEpochMs = Math.floor((times[start] ?? 0) / sliceMs) * sliceMs;
-    const end = countUpTo(times, fromEpochMs + sliceMs - 1);
-    const values = totals.slice(start, end);
-    const sorted = sortedSample(values);
-    const max = sorted.at(-1) ?? 0;
-    slices.push({
-      fromEpochMs,
-      p50: percentile(sorted, 0.5, method),
-      p95: sorted.length < ENOUGH_SAMPLES.p95 ? null : percentile(sorted, 0.95, method),
-      slowest: [times[start + values.indexOf(max)] ?? 0, max],
-    });
-    start = end;
-  }
-  return { sliceMs, slices };
+/** How many times slower the worst slice is than the best. Nine in ten of its calls must show it, or chance would. */
+function riseOf(slices: readonly Float64Array[]): number {
+  const full = slices.filter(({ length }) => length >= ENOUGH_SAMPLES.p50);
+  const at = (q: number): number[] => full.map((slice) => percentile(slice, q) ?? 0);
+  return Math.max(...at(0.1)) / Math.min(...at(0.5));
 }
 
 /** The shortest step of a clock or calendar that is at least this long. */
 export function roundTimeStep(ms: number): number {
   return TIME_STEPS_MS.find((step) => step >= ms) ?? Math.ceil(ms / DAY_MS) * DAY_MS;
-}
-
-/** Neighbouring levels are pooled until they have enough for a p95, and placed at their average. */
-function tailByConcurrency(levels: Map<number, number[]>, method: PercentileMethod): Points {
-  const sorted = [...levels].sort(([a], [b]) => a - b);
-  let left = sorted.reduce((sum, [, totals]) => sum + totals.length, 0);
-  const enough = Math.max(ENOUGH_SAMPLES.p95, left / MAX_CONCURRENCY_POINTS);
-  const points: Points = [];
-  let pool: number[] = [];
-  let levelSum = 0;
-  for (const [level, totals] of left < enough ? [] : sorted) {
-    pool = pool.concat(totals);
-    levelSum += level * totals.length;
-    left -= totals.length;
-    if (left > 0 && (pool.length < enough || left < ENOUGH_SAMPLES.p95)) continue;
-    points.push([levelSum / pool.length, percentile(sortedSample(pool), 0.95, method) ?? 0]);
-    pool = [];
-    levelSum = 0;
-  }
-  return points;
 }

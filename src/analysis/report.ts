@@ -99,7 +99,10 @@ export class ReportBuilder {
     };
     const shown = groupingBy(by);
     const models = findings ? groupingBy(['model']) : null;
-    const earlier = this.#earlierBaseline(by, method);
+    // Two ranges have no day, hour or minute in common, and nor have the two ends of a chart.
+    const timeless = by.filter((key) => !isTimeKey(key));
+    const lasting = groupingBy(timeless.length > 0 ? timeless : ['model']);
+    const earlier = this.#earlierBaseline(lasting.by, method);
     const baseline = earlier?.baseline ?? options.baseline;
     const compared = baseline && groupingBy(baseline.by);
     const stages = new StageSamples();
@@ -147,11 +150,11 @@ export class ReportBuilder {
       window,
       verdicts: judge.verdicts(window, method),
       shares: judge.shares(window),
-      findings: models ? findingsOf(ledger, models.all, method, options.taskIdleMs) : [],
+      findings: models ? findingsOf(ledger, models.all, { ...options, method }) : [],
       ...(earlier && { against: earlier.against }),
       ...(baseline && compared && { differences: compare(baseline, compared) }),
     };
-    return { report, plots: () => plotsOf(ledger, shown, method) };
+    return { report, plots: () => plotsOf(ledger, shown, lasting, method) };
   }
 
   #earlierBaseline(
@@ -160,9 +163,7 @@ export class ReportBuilder {
   ): { baseline: Baseline; against: Report['against'] } | null {
     const range = this.#options.earlier;
     if (!range) return null;
-    // Two ranges have no day, hour or minute in common.
-    const keys = by.filter((key) => !isTimeKey(key));
-    const grouping = new Grouping(keys.length > 0 ? keys : ['model'], this.#ledger);
+    const grouping = new Grouping(by, this.#ledger);
     this.#ledger.forEach((row) => void grouping.add(row), range);
     forEachTask(
       this.#ledger,

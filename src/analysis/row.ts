@@ -24,7 +24,7 @@ export const NAME_FIELDS = [
   'responseModel',
   'model',
 ] as const;
-type NameField = (typeof NAME_FIELDS)[number];
+export type NameField = (typeof NAME_FIELDS)[number];
 
 /** What many rows share, and is therefore kept once. */
 export interface RowNames extends Pick<LoggedRequest, NameField> {

@@ -8,13 +8,12 @@ import { percentile, sortedSample } from './statistics.ts';
 const MIN_REQUESTS = 3;
 /** Fewer of a server's requests would not show in its p95. */
 const MIN_SHARE = 0.05;
-const MAX_FINDINGS = 3;
 const PARTS = ['queue', 'prefill'] as const;
 type ServerPart = (typeof PARTS)[number];
 
 const waitOf = (row: LedgerRow): number => row.firstTokenMs ?? row.totalMs ?? 0;
 
-/** One for each server and part, with the most time lost first. */
+/** One for each server and part. */
 export function serverWaits(ledger: Ledger): Finding[] {
   const servers = new Map<string, { requests: number } & Record<ServerPart, LedgerRow[]>>();
   ledger.forEach((row) => {
@@ -26,26 +25,17 @@ export function serverWaits(ledger: Ledger): Finding[] {
     server.requests++;
     if (row.serverPart !== null) server[row.serverPart].push(row);
   });
-  const found = [...servers].flatMap(([name, server]) =>
-    PARTS.flatMap((part) => {
+  return [...servers].flatMap(([name, server]) =>
+    PARTS.flatMap((part): Finding[] => {
       const rows = server[part];
       if (rows.length < Math.max(MIN_REQUESTS, MIN_SHARE * server.requests)) return [];
       const medianMs = percentile(sortedSample(rows.map(waitOf)), 0.5);
       const text =
         `On ${name}, ${formatCount(rows.length)} of ${counted(server.requests, 'request')} ${clauseOf(part, rows)}. ` +
         `Their median wait was ${formatDuration(medianMs)}.`;
-      const finding: Finding = {
-        kind: part === 'queue' ? 'serverQueue' : 'prefill',
-        text,
-        requests: rows.length,
-      };
-      return [{ finding, lostMs: rows.reduce((sum, row) => sum + waitOf(row), 0) }];
+      return [{ kind: part === 'queue' ? 'serverQueue' : 'prefill', text, requests: rows.length }];
     }),
   );
-  return found
-    .sort((a, b) => b.lostMs - a.lostMs)
-    .slice(0, MAX_FINDINGS)
-    .map(({ finding }) => finding);
 }
 
 /** A sentence for an incident, if most of its troubled requests waited for the same part of a server. */

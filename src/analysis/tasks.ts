@@ -36,7 +36,7 @@ export function forEachTask(
 
   let untilClosing = CLOSE_IDLE_EVERY;
   const fold = (row: LedgerRow): void => {
-    const { names, at, task: id, api, outcome, stalls, totalMs, inFlight } = row;
+    const { names, at, task: id, api, totalMs, index, inFlight } = row;
     if (id === null || names.stage !== null || api === 'other' || at === null || totalMs === null) return;
     const closeIfIdle = (timed: TimedTask | undefined, key: number): void => {
       if (timed && at - endOf(timed.task) > idleMsAfter(timed.task.tools, idleMs)) close(timed, key);
@@ -46,34 +46,11 @@ export function forEachTask(
       untilClosing = Math.max(CLOSE_IDLE_EVERY, open.size);
     }
     closeIfIdle(open.get(id), id);
-    const { model, app, upstream, taskSource, tools, finishReason } = names;
-    const call = {
-      model,
-      app,
-      upstream,
-      taskSource,
-      tools,
-      finishReason,
-      api,
-      outcome,
-      stalls,
-      totalMs,
-      timed: row.timed,
-      traceId: null,
-    };
     const timed = open.get(id);
     if (timed) addPause(timed, at - endOf(timed.task));
-    if (timed) timed.task = foldTask(timed.task, '', call, at);
-    else
-      open.set(id, {
-        id,
-        names,
-        at,
-        index: row.index,
-        inFlight,
-        betweenMs: 0,
-        task: foldTask(null, '', call, at),
-      });
+    const task = foldTask(timed?.task ?? null, '', { ...names, totalMs, traceId: null }, at);
+    if (timed) timed.task = task;
+    else open.set(id, { id, names, at, index, inFlight, betweenMs: 0, task });
   };
   ledger.forEachKept(fold);
   open.forEach(close);

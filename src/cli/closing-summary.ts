@@ -43,7 +43,7 @@ export class SummarySink implements Sink {
         ? `This covers the latest ${formatCount(KEPT_LINES)} of ${formatCount(seen)} requests.\n`
         : '';
     const more = log === null ? '' : `For the whole log: tailspan report ${shellWord(printable(log.dir))}\n`;
-    const section = summarySection(report, true);
+    const section = summarySection(report);
     const isThin = section.table?.rows.some(([, ...figures]) => figures.join().includes('*'));
     return `\n${renderText([{ ...section, notes: isThin ? [THIN_NOTE] : [] }])}${part}${more}`;
   }

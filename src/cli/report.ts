@@ -15,7 +15,8 @@ export async function report(
   const analysis = await prepare(paths, options);
   if (options.html !== undefined) await preparePage(options.html);
   const result = await analyse(analysis.place, { ...analysis.options, by, method });
-  await (options.json ? printJson(result.report) : print(renderReport(result.report)));
+  const summaryAt = process.stdout.isTTY ? 'end' : 'start';
+  await (options.json ? printJson(result.report) : print(renderReport(result.report, summaryAt)));
   if (options.html !== undefined)
     await writePage(options.html, renderReportPage(result.report, result.plots()));
   return EXIT.ok;

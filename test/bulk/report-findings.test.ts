@@ -1,5 +1,4 @@
 import { describe, expect, test } from 'vitest';
-import { projectChains } from '../../src/analysis/projection.ts';
 import { buildReport } from '../../src/analysis/report.ts';
 import { seededRandom } from '../../src/core/random.ts';
 import { atMs, logNormal, requests } from '../support/log-lines.ts';
@@ -7,16 +6,16 @@ import { atMs, logNormal, requests } from '../support/log-lines.ts';
 const seeds = (count) => Array.from({ length: count }, (_, index) => (index + 1) * 7919);
 
 /** Every factor varies, and none affects the time unless `change` makes it. */
-function traffic(seed, count, change = () => {}, spanHours = 6) {
+function traffic(seed, count, change = () => {}) {
   const random = seededRandom(seed);
   const pick = (...choices) => choices[Math.floor(random() * choices.length)];
   return requests(count, (index) => {
-    const model = pick('a', 'b', 'c', 'd');
+    const model = pick('a', 'b');
     const one = {
-      at: atMs((index / count) * spanHours * 3_600_000),
+      at: atMs((index / count) * 6 * 3_600_000),
       model,
       responseModel: `${model}-${pick(1, 2)}`,
-      app: pick('web', 'batch', 'cli', null),
+      app: pick('web', null),
       upstream: pick('east', 'west', 'south'),
       inFlight: 1 + Math.floor(random() * 40),
       inputTokens: Math.round(logNormal(random, 2000, 1)),
@@ -37,113 +36,79 @@ const slowWhen = (applies) => (one) => {
   if (applies(one)) one.generationMs *= 3;
 };
 
-describe('where the slowest requests are', () => {
+describe('where calls are worse than others of their kind', () => {
   test('noise names no cause', () => {
     const kinds = seeds(120).flatMap((seed, index) =>
       buildReport(traffic(seed, [60, 400, 1500][index % 3])).findings.map(({ kind }) => kind),
     );
-    expect(kinds.filter((kind) => kind !== 'projection')).toEqual([]);
+    expect(kinds).toEqual([]);
   });
 
   test.each([
-    ['model', (one) => one.model === 'b', /model b /],
-    ['responseModel', (one) => one.responseModel === 'c-2', /version c-2 /],
-    ['app', (one) => one.app === 'batch', /app batch /],
+    ['responseModel', (one) => one.responseModel === 'a-2', /version a-2 /],
     ['upstream', (one) => one.upstream === 'west', /upstream west /],
-    ['hour', (one) => one.at.includes('T10'), /2026-07-27T10:00Z/],
-    ['promptSize', (one) => one.inputTokens > 6000, /prompt of \d{4} input tokens or more/],
-    ['outputSize', (one) => one.outputTokens > 350, /output of \d{3} tokens or more/],
-    ['concurrency', (one) => one.inFlight > 32, /concurrency of 3\d or more/],
-    ['cacheMiss', (one) => one.cachedTokens === 0, /cache miss/],
+    ['concurrency', (one) => one.inFlight > 32, /over 3\d in flight/],
     ['newConnection', (one) => one.connectMs !== null, /new connection/],
   ])('a planted %s is named, and nothing else', (factor, applies, text) => {
     for (const seed of seeds(5)) {
-      expect(found(traffic(seed, 1500, slowWhen(applies)), 'concentration')).toEqual([
+      expect(found(traffic(seed, 1500, slowWhen(applies)), 'concentration')).toMatchObject([
         { kind: 'concentration', factor, text: expect.stringMatching(text) },
       ]);
     }
   });
 
-  test('a slow hour on every day is named as that', () => {
-    const lines = traffic(
-      1,
-      6000,
-      slowWhen((one) => one.at.includes('T14')),
-      24 * 5,
-    );
-    expect(factorsIn(lines)).toEqual(['hourOfDay']);
-  });
-
-  test('one slow hour among days is named with its day', () => {
-    const lines = traffic(
-      1,
-      6000,
-      slowWhen((one) => one.at.includes('29T14')),
-      24 * 3,
-    );
-    expect(factorsIn(lines)).toEqual(['hour']);
-  });
-
-  test('a cause that delays only the first token is named for it', () => {
+  test('a cause that delays only the first token is named for it, with its size', () => {
     const lines = traffic(1, 1500, (one) => {
       one.generationMs *= 30;
-      if (one.cachedTokens === 0) one.firstTokenMs *= 3;
+      if (one.upstream === 'west') one.firstTokenMs *= 3;
     });
     expect(found(lines, 'concentration')).toMatchObject([
-      { text: expect.stringMatching(/first tokens.*cache miss/) },
+      { text: expect.stringMatching(/upstream west .* first token was 1\.\d+ s, against \d{3} ms/) },
     ]);
   });
 
-  test('two independent causes are both named', () => {
-    const lines = traffic(
-      1,
-      3000,
-      slowWhen((one) => one.responseModel === 'a-1' || one.inFlight > 35),
-    );
-    expect(factorsIn(lines).sort()).toEqual(['concurrency', 'responseModel']);
+  test('one of two replicas is named, and not the requests that pile up on it', () => {
+    const lines = traffic(1, 1500, (one, random) => {
+      one.replica = random() < 0.5 ? 'sick' : 'well';
+      if (one.replica === 'sick') one.firstTokenMs *= 2.5;
+      if (one.replica === 'sick') one.inFlight += 10;
+    });
+    expect(factorsIn(lines)).toEqual(['replica']);
   });
 
-  test.each([2, 20])("a slow model's %i times longer output is not blamed", (times) => {
-    const change = (one) => {
-      if (one.model !== 'b') return;
-      one.outputTokens *= times;
-      one.generationMs *= 3;
-    };
-    for (const seed of seeds(10)) expect(factorsIn(traffic(seed, 2000, change))).toEqual(['model']);
-  });
-
-  test('a model that only writes more is not blamed', () => {
-    const change = (one, random) => {
-      if (one.model === 'b') one.outputTokens *= 3;
-      one.generationMs = one.outputTokens * logNormal(random, 10, 0.15);
-    };
-    for (const seed of seeds(10)) expect(factorsIn(traffic(seed, 2000, change))).toEqual(['outputSize']);
+  test('an upstream that always fails more is named', () => {
+    const lines = traffic(1, 1500, (one, random) => {
+      if (random() < (one.upstream === 'west' ? 0.3 : 0.01)) one.outcome = 'upstream_error';
+    });
+    expect(found(lines, 'concentration')).toMatchObject([
+      { text: expect.stringMatching(/upstream west stalled or failed more often: [23]\d%/) },
+    ]);
   });
 
   test('requests that all end at the same timeout are the slow ones', () => {
-    const lines = requests(400, (index) => (index % 10 ? { app: 'web' } : { app: 'batch', totalMs: 60_000 }));
-    expect(factorsIn(lines)).toEqual(['app']);
+    const lines = requests(400, (index) => (index % 10 ? {} : { upstream: 'far', totalMs: 60_000 }));
+    expect(factorsIn(lines)).toEqual(['upstream']);
   });
-});
 
-test.each([
-  ['first token', 'firstTokenMs'],
-  ['generation', 'generationMs'],
-])('a tail in the %s phase is named, and is a heavy tail', (phase, field) => {
-  const lines = traffic(1, 1000, (one, random) => {
-    one.model = 'a';
-    if (random() < 0.05) one[field] += 20_000;
-  });
-  expect(found(lines, 'phase')).toMatchObject([{ text: expect.stringContaining(`in the ${phase} phase`) }]);
-  expect(found(lines, 'heavyTail')).toMatchObject([{ text: expect.stringMatching(/^a has a heavy tail/) }]);
+  test.each([{ app: 'batch' }, { model: 'large' }, { stream: false }])(
+    'a batch job with %o beside a chat is no finding, though it is slow and has its own upstream',
+    (apart) => {
+      const lines = traffic(1, 3000, (one, random) => {
+        if (random() > 0.2) return;
+        Object.assign(one, apart, { upstream: 'bulk', inFlight: 64, generationMs: 40 * one.generationMs });
+      });
+      expect(buildReport(lines).findings).toEqual([]);
+    },
+  );
 });
 
 describe('an inversion', () => {
-  const race = (seed, quickTaskMs) => {
+  const race = (seed, quickTaskMs, quickApp = null) => {
     const random = seededRandom(seed);
     return requests(120, (index) => ({
       task: `t${index}`,
       taskSource: 'header',
+      app: index % 2 ? quickApp : null,
       model: index % 2 ? 'quick' : 'steady',
       firstTokenMs: logNormal(random, index % 2 ? 200 : 900),
       totalMs: logNormal(random, index % 2 ? quickTaskMs : 10_000),
@@ -156,17 +121,12 @@ describe('an inversion', () => {
     ]);
   });
 
+  test("is not named between two apps' different work", () => {
+    expect(found(race(1, 20_000, 'batch'), 'inversion')).toEqual([]);
+  });
+
   test('is not named when it wins or ties', () => {
     const races = seeds(20).flatMap((seed) => [race(seed, 5000), race(seed, 10_000)]);
     expect(races.flatMap((lines) => found(lines, 'inversion'))).toEqual([]);
   });
-});
-
-test('a projection repeats, and meets a rare slow call as often as a chain would', () => {
-  const totals = Float64Array.from({ length: 100 }, (_, index) => (index < 98 ? 1000 : 61_000));
-  const chains = projectChains(totals);
-  expect(chains).toEqual(projectChains(totals));
-  // 18% of ten-call chains hold one slow call, and under 2% hold two.
-  expect([chains[0], chains[9]]).toMatchObject([{ p95: 1000 }, { calls: 10, p50: 10_000, p95: 70_000 }]);
-  expect(found(traffic(1, 200), 'projection')[0].text).toMatch(/^Projection, not a measurement/);
 });

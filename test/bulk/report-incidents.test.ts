@@ -47,7 +47,7 @@ describe('an incident', () => {
       (call) => call.app === 'search',
       (call) => Object.assign(call, { tokenMs: 50 }),
       { factor: 'app', name: 'search' },
-      /unusually slow/,
+      /unusually slow.* median time per token went from 1\d(\.\d)? ms to 5\d/,
     ],
     ['stalls everywhere', () => true, stall, {}, /^An incident from 2026-07-27 1[34]:/],
   ])('of %s comes first, with its start, end and size', (_, applies, harm, where, text) => {
@@ -62,16 +62,28 @@ describe('an incident', () => {
       const [{ kind, factor, name, from, to, requests }] = findings;
       expect({ kind, factor, name }).toEqual({ kind: 'incident', ...where });
       expect(findings[0].text).toMatch(text);
-      expect(findings[1].kind).not.toBe('incident');
+      expect(findings[1]?.kind).not.toBe('incident');
       expect(Math.max(Math.abs(hourOf(from) - 14), Math.abs(hourOf(to) - 15))).toBeLessThan(0.12);
       expect(Math.abs(requests - harmed)).toBeLessThanOrEqual(0.05 * harmed);
     }
   });
 
-  test('in one place is not told again as a slow hour', () => {
+  test('is told once', () => {
     const findings = findingsOf((call) => onSick(call) && during(call, 13.5, 15.5) && stall(call));
-    expect(findings[0]).toMatchObject({ kind: 'incident', name: 'gpu-2:8000' });
-    expect(findings.map(({ factor }) => factor)).not.toContain('hour');
+    expect(findings).toMatchObject([{ kind: 'incident', name: 'gpu-2:8000' }]);
+  });
+
+  test.each([
+    ['slow calls are common', (call, random) => random() < 0.25 && Object.assign(call, { tokenMs: 60 })],
+    ['another app always fails', (call, random) => call.app === 'research' && random() < 0.9 && refuse(call)],
+  ])('is set against the same trouble in the same calls, where %s', (_, background) => {
+    const [{ kind, text }] = findingsOf((call, random) => {
+      background(call, random);
+      if (call.app !== 'research' && during(call, 13, 15) && random() < 0.14) refuse(call);
+    });
+    const [, share, usual] = /That is ([\d.]+)%, against ([\d.]+)%/.exec(text);
+    expect(kind).toBe('incident');
+    expect(share - usual).toBeGreaterThan(8);
   });
 
   test('is found behind a kept header, and request ids are no place', () => {
@@ -119,7 +131,7 @@ test("the proxy's own pauses are not filed under the model that met them", () =>
     call.firstTokenMs += 60_000;
   });
   expect(findings[0]).toMatchObject({ kind: 'proxyPause', text: expect.stringContaining('pause was 60 s') });
-  expect(findings.filter(({ kind, text }) => kind !== 'projection' && text.includes(CHAT_MODEL))).toEqual([]);
+  expect(findings.filter(({ text }) => text.includes(CHAT_MODEL))).toEqual([]);
 });
 
 test('a short pause does not excuse a long stall', () => {
@@ -135,8 +147,11 @@ describe('a quiet night with an incident at 03:00', () => {
   test('is drawn at that time', () => {
     const builder = new ReportBuilder();
     for (const line of lines) builder.add(line);
-    const { sliceMs, slices } = builder.finish().plots().overTime;
-    const slow = slices.filter(({ p50 }) => p50 > 30_000).map(({ fromEpochMs }) => fromEpochMs - DAY_START);
+    const { sliceMs, fromEpochMs, trends } = builder.finish().plots();
+    const { values } = trends.total.find(({ name }) => name === CHAT_MODEL);
+    const slow = values.flatMap((ms, slice) =>
+      ms > 30_000 ? fromEpochMs + slice * sliceMs - DAY_START : [],
+    );
     expect([sliceMs, ...slow]).toEqual([900_000, 10_800_000, 11_700_000]);
   });
 
@@ -148,4 +163,26 @@ describe('a quiet night with an incident at 03:00', () => {
     expect(summary.split('\n').length).toBeLessThanOrEqual(23);
     expect(summary).toMatch(/^Summary.*Over budget in 1 of 1 objective.*An incident from 2026-07-27 0[23]:/s);
   });
+});
+
+test('a week against the last names its worst regression first, then when it began and in which wait', () => {
+  const DAY_MS = 86_400_000;
+  const lines = Array.from({ length: 14 }, (_, day) => {
+    const change = (call) => {
+      if (day >= 7 && call.model === CHAT_MODEL) call.tokenMs *= 1.3;
+      if (day >= 9 && call.app === 'coder') call.firstTokenMs *= 7;
+    };
+    return dayLog({ seed: day + 1, count: 1000, start: DAY_START + day * DAY_MS, change });
+  }).flat();
+  const sinceEpochMs = DAY_START + 7 * DAY_MS;
+  const earlier = { sinceEpochMs: DAY_START, untilEpochMs: sinceEpochMs };
+  const text = renderReport(buildReport(lines, { sinceEpochMs, earlier }), 'start');
+  const screen = text.split('\n').slice(0, 25).join(' ').replace(/ +/g, ' ');
+  expect(screen).toMatch(
+    /Worse than the baseline: arn:[^,]+, whose first token p\d+ .*\(\+[56]\d\d%\)\. - Worse than the baseline: meta-llama.*\(\+[23]\d%\)/,
+  );
+  expect(screen).toMatch(
+    /An incident on .* from 2026-08-05 0\d:.* median first token went from 1\.\d+ s to 8/,
+  );
+  expect(/^Against the baseline.*\n.*\n(.*)/m.exec(text)[1]).toMatch(/^arn.*firstToken/);
 });

@@ -91,14 +91,12 @@ describeWith({ data: ['study'], programs: ['chromium'] }, "the study's page in a
     const fetched = [];
     page.on('request', (request) => fetched.push(request.url()));
     await page.goto(pathToFileURL(path).href);
-    expect(await page.locator('figure:has(circle) figcaption').allTextContents()).toEqual([
+    expect(await page.locator('figure:has(polyline) figcaption').allTextContents()).toEqual([
+      'First token over time',
+      'Total over time',
       'Total: distribution',
       'First token: distribution',
       'Whole task: distribution',
-      'First token against task time',
-      'Tail against concurrency',
-      'Chain projection',
-      'Latency over time',
     ]);
     expect(await page.locator('table').last().locator('tbody tr').first().textContent()).toContain(
       '19.8 min',

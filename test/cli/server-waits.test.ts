@@ -12,7 +12,7 @@ test('a longer wait in our own queue is not put down to the server', async () =>
   const log = join(tempDir(), 'log.jsonl');
   writeFileSync(log, toJsonl(lines));
   const { findings } = JSON.parse((await runCli(['report', log, '--json'])).stdout);
-  expect(findings.map(({ kind }) => kind)).toEqual(['projection']);
+  expect(findings).toEqual([]);
 });
 
 test.each([

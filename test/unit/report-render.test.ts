@@ -40,7 +40,7 @@ test('a report fits 100 columns and holds no control character, whatever the nam
   const objectives = [{ measure: 'firstContent', quantile: 'p95', limitMs: 1 }];
   const budgets = [{ name: NAMES[0], match: {}, stall: {}, objectives }];
   const text = renderReport(buildReport(lines, { budgets, baseline: buildReport(lines) }));
-  expect(text).toContain('Findings');
+  expect(text).toContain('Over budget');
   expect(Math.max(...text.split('\n').map((line) => stringWidth(line)))).toBeLessThanOrEqual(100);
   expect(text.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
 });
@@ -98,21 +98,6 @@ test.each([
   progress.update(25);
   progress.finish();
   expect(written.join('')).toMatch(expected);
-});
-
-test('the tail against concurrency pools thin levels and drops no request', () => {
-  const builder = new ReportBuilder();
-  const inFlightOf = (index) => (index < 40 ? 1 : index < 50 ? 8 : 12);
-  for (const line of requests(60, (index) => ({
-    inFlight: inFlightOf(index),
-    totalMs: 100 * inFlightOf(index),
-  }))) {
-    builder.add(line);
-  }
-  expect(builder.finish().plots().groups[0].byConcurrency).toEqual([
-    [1, 100],
-    [10, 1200],
-  ]);
 });
 
 test('the stages of each task are ranked by their own p95', () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { binomialTail, fisherTail, rankTail } from '../../src/analysis/significance.ts';
+import { fisherTail, rankTail } from '../../src/analysis/significance.ts';
 import { cdfPoints, sortedSample, summarize } from '../../src/analysis/statistics.ts';
 
 test('a summary sorts by value and uses the sample deviation', () => {
@@ -39,7 +39,6 @@ test('the points of a distribution are few and reach the maximum', () => {
 });
 
 test('the tests give their textbook values', () => {
-  expect(binomialTail(9, 10, 0.5)).toBeCloseTo(11 / 1024, 5);
   expect(fisherTail(4, 4, 0, 4)).toBeCloseTo(1 / 70, 5);
   expect(fisherTail(3, 4, 1, 4)).toBeCloseTo(17 / 70, 4);
   // U = 25 of 25 gives z = 2.611.

@@ -20,8 +20,8 @@ export interface ChartSeries {
   name: string;
   /** A point with an unknown coordinate is left out, and the line breaks there. */
   points: readonly (readonly [x: number | null, y: number | null])[];
-  /** `line` is the default, and `specks` are dots for where there are many. */
-  style?: 'line' | 'dots' | 'specks' | 'both';
+  /** `line` is the default, and `both` adds a dot at each point. */
+  style?: 'line' | 'both';
   /** Keeps a name's colour the same across charts; by default, its place in the list. */
   colour?: number;
   /** Larger dots that show their label when pointed at. */
@@ -76,10 +76,10 @@ export function renderChart(chart: Chart): string {
       run.map(([atX, atY]) => `${x.place(atX)},${y.place(atY)}`).join(' ');
     // A lone point makes no line, and would not show.
     const dotted = style === 'line' ? runs.filter(({ length }) => length === 1).flat() : points;
-    const radius = points.length === 1 ? 5 : style === 'line' || style === 'specks' ? 2.2 : 3.2;
+    const radius = points.length === 1 ? 5 : style === 'line' ? 2.2 : 3.2;
     return [
       `<g class="s${colour}">`,
-      ...(style === 'line' || style === 'both' ? runs.map((run) => `<polyline points="${path(run)}"/>`) : []),
+      ...runs.map((run) => `<polyline points="${path(run)}"/>`),
       ...dotted.map((point) => dot(point, radius, `${name}: ${describeX(point[0])}, ${y.format(point[1])}`)),
       ...marks.map(({ point, label }) => dot(point, 4.2, `${name}: ${label}`)),
       '</g>',
@@ -95,18 +95,17 @@ export function renderChart(chart: Chart): string {
     ...x.ticks.map((tick) => {
       const at = x.place(tick);
       const line = `<line class="grid" x1="${at}" x2="${at}" y1="${PLOT.top}" y2="${PLOT.bottom}"/>`;
-      return line + text(at, PLOT.bottom + 17, 'middle', x.format(tick));
+      return line + text(at, PLOT.bottom + 21, 'middle', x.format(tick));
     }),
     ...y.ticks.map(
       (tick) => across(y.place(tick), 'grid') + text(PLOT.left - 6, y.place(tick) + 4, 'end', y.format(tick)),
     ),
-    ...guides.map(
-      (guide) =>
-        across(y.place(guide.y), 'guide') + text(PLOT.left + 4, y.place(guide.y) - 3, 'start', guide.label),
-    ),
-    text((PLOT.left + PLOT.right) / 2, HEIGHT - 8, 'middle', chart.x.label),
+    ...guides.map((guide) => across(y.place(guide.y), 'guide')),
+    text((PLOT.left + PLOT.right) / 2, HEIGHT - 5, 'middle', chart.x.label),
     `<g transform="rotate(-90 12 ${middleY})">${text(12, middleY, 'middle', chart.y.label)}</g>`,
     ...series.map(draw),
+    // Last, so that no line strikes them through.
+    ...guides.map((guide) => text(PLOT.left + 4, y.place(guide.y) - 3, 'start', guide.label)),
   ];
   const legend = series.map(
     ({ name, colour }) => `<span><i class="s${colour}"></i>${escapeHtml(name)}</span>`,

@@ -1,5 +1,5 @@
-import { formatDuration, formatRange, formatShare } from '../../core/format.ts';
-import type { Difference } from '../baseline.ts';
+import { counted, formatDuration, formatRange, formatShare } from '../../core/format.ts';
+import { type Difference, regressions } from '../baseline.ts';
 import { keyName } from '../group-keys.ts';
 import type { Report } from '../report.ts';
 import { MIN_VERDICT_SAMPLES, type ShareVerdict, samplesToMeet, type Verdict } from '../verdicts.ts';
@@ -66,7 +66,7 @@ export function differenceTable({ differences = [], against }: Report): Section 
   const section = cappedTable(
     'Against the baseline: each p95, and all else that changed',
     [left('group'), left('figure'), ...right('n', 'before', 'now', 'change'), left('verdict')],
-    [...changed('worse'), ...changed('better'), ...unchanged].map(row),
+    [...regressions(differences), ...changed('better'), ...unchanged].map(row),
   );
   if (section.table) section.table.alarming = changed('worse').map(() => true);
   if (changed('worse').some(({ measure }) => measure === 'cachedShare'))
@@ -75,7 +75,10 @@ export function differenceTable({ differences = [], against }: Report): Section 
   const range = formatRange(Date.parse(against.from), Date.parse(against.to));
   return {
     ...section,
-    notes: [...(section.notes ?? []), `The baseline is the ${against.requests} requests ${range}.`],
+    notes: [
+      ...(section.notes ?? []),
+      `The baseline is the ${counted(against.requests, 'request')} ${range}.`,
+    ],
   };
 }
 
@@ -97,7 +100,7 @@ function verdictText(one: AnyVerdict): string {
   return `over by ${formatDuration(one.overBy)} (${relative(one.limit, one.value)})`;
 }
 
-function relative(from: number | null, to: number | null): string {
+export function relative(from: number | null, to: number | null): string {
   if (!from || to === null) return '-';
   const percent = Math.round((to / from - 1) * 100);
   return `${percent < 0 ? '' : '+'}${percent}%`;

@@ -37,11 +37,11 @@ th, td { padding: 5px 10px; text-align: right; white-space: nowrap; border-botto
 th { color: var(--soft); font-weight: 600; }
 .text { text-align: left; white-space: normal; min-width: 8em; }
 :is(th, td):not(.text) + .text { padding-left: 28px; }
-.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr)); gap: 28px; }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)); gap: 28px; }
 figure { margin: 0; max-width: 560px; min-width: 0; }
 figcaption { font-weight: 600; }
 svg { display: block; width: 100%; height: auto; }
-svg text { fill: var(--soft); font-size: 10px; }
+svg text { fill: var(--soft); font-size: 12px; stroke: var(--page); stroke-width: 3px; paint-order: stroke; }
 svg .band { fill: var(--s4); fill-opacity: 0.16; }
 svg .grid { stroke: var(--rule); }
 svg .guide { stroke: var(--soft); stroke-dasharray: 4 4; stroke-opacity: 0.7; }
@@ -49,7 +49,7 @@ svg polyline { fill: none; stroke: currentColor; stroke-width: 1.6; stroke-linej
 svg circle { fill: currentColor; stroke: var(--page); stroke-width: 0.6; }
 .legend { display: flex; flex-wrap: wrap; gap: 0 16px; font-size: 13px; }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 50%; background: currentColor; }
-@media (max-width: 480px) { body { padding: 16px 12px 48px; } svg text { font-size: 12px; } }
+@media (max-width: 480px) { body { padding: 16px 12px 48px; } }
 @media (max-width: 900px) {
   table, tbody { display: block; }
   thead, td:empty { display: none; }

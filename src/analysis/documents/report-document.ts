@@ -1,37 +1,44 @@
-import { formatRange, listed } from '../../core/format.ts';
+import { counted, formatRange, listed } from '../../core/format.ts';
 import type { Gate } from '../gate.ts';
 import type { Plots } from '../plots.ts';
 import type { Report } from '../report.ts';
 import type { Section } from './document.ts';
 import { differenceTable, verdictTable } from './gate-tables.ts';
 import { renderHtml } from './html.ts';
-import { chartSection } from './report-charts.ts';
+import { distributionSection, trendSection } from './report-charts.ts';
 import { summarySection } from './report-summary.ts';
 import { figureTables, outcomeTable, slowestTable } from './report-tables.ts';
 import { renderText } from './text.ts';
 
-/** In a terminal the conclusions come last, where the eye rests. */
-export function renderReport(report: Report): string {
-  return renderText([
-    opening(report),
-    ...figureTables(report),
-    verdictTable(report),
+/** The summary goes where the eye rests: at the start of a file or a pipe, and at the end in a terminal. */
+export function renderReport(report: Report, summaryAt: 'start' | 'end' = 'end'): string {
+  const summary = summarySection(report);
+  const conclusions = [
+    summary,
+    otherFindings(report, summary),
     differenceTable(report),
-    findings(report),
-    summarySection(report, true),
-  ]);
+    verdictTable(report),
+  ];
+  const tables = figureTables(report);
+  const body = summaryAt === 'start' ? [...conclusions, ...tables] : [...tables, ...conclusions.reverse()];
+  return renderText([opening(report), ...body]);
 }
 
 export function renderReportPage(report: Report, plots: Plots): string {
-  const conclusions = [
+  const summary = summarySection(report);
+  return renderHtml('tailspan latency report', [
     opening(report),
-    summarySection(report, false),
-    findings(report),
-    verdictTable(report),
+    // On a phone, the table would push the sentences off the first screen.
+    { title: 'Summary', bullets: summary.bullets },
+    trendSection(report, plots),
+    { title: summary.table && 'Slowest groups', table: summary.table },
+    otherFindings(report, summary),
     differenceTable(report),
-  ];
-  const details = [chartSection(report, plots), ...figureTables(report), slowestTable(plots)];
-  return renderHtml('tailspan latency report', [...conclusions, ...details]);
+    verdictTable(report),
+    distributionSection(report, plots),
+    ...figureTables(report),
+    slowestTable(plots),
+  ]);
 }
 
 export function renderCheck(report: Report, { result, reason }: Gate): string {
@@ -45,14 +52,15 @@ export function renderCheck(report: Report, { result, reason }: Gate): string {
   ]);
 }
 
-function findings(report: Report): Section {
-  return { title: 'Findings', bullets: report.findings };
+function otherFindings({ findings }: Report, { bullets = [] }: Section): Section {
+  const others = findings.filter(({ text }) => !bullets.some((told) => told.text === text));
+  return { title: 'More findings', bullets: others };
 }
 
 /** What the figures cover, and what they leave out. */
 function opening({ requests, from, to, method, filter, skippedLines, unfinishedStalls }: Report): Section {
   const span = from && to ? ` ${formatRange(Date.parse(from), Date.parse(to))}` : '';
-  const count = `${requests} ${requests === 1 ? 'request' : 'requests'}`;
+  const count = counted(requests, 'request');
   const globs = Object.entries(filter).flatMap(([key, glob]) =>
     glob === undefined ? [] : `${key} "${glob}"`,
   );

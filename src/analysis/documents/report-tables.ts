@@ -48,7 +48,6 @@ export function figureTables(report: Report): Section[] {
   const sections = [
     total,
     outcomeTable(report),
-    hedgeTable(report),
     ...others,
     report.by.includes('stage') ? {} : stageTable('Stages', 'total'),
     stageTable('Stages, added up for each task', 'perTask'),
@@ -91,18 +90,6 @@ export function outcomeTable({ groups, by }: Report): Section {
   if (groups.some((group) => group.estimatedSpeeds > 0)) notes.push('~ from estimated token counts');
   if (groups.some((group) => group.estimatedSpeeds > 0 && group.cachedShare === null)) notes.push(USAGE_HINT);
   return { title: 'Outcomes and speed', table: { columns, rows }, notes };
-}
-
-function hedgeTable({ groups, by }: Report): Section {
-  const rows = groups
-    .filter(({ hedges }) => hedges.hedged > 0)
-    .map(({ key, requests, hedges: { hedged, secondWon, loserTokens } }) => [
-      keyName(key),
-      ...[requests, hedged, secondWon].map(String),
-      ...[loserTokens.input, loserTokens.output].map((tokens) => `~${Math.round(tokens)}`),
-    ]);
-  const titles = right('requests', 'hedged', 'second won', "losers' input", "losers' output");
-  return cappedTable('Hedging', [left(by.join(' / ')), ...titles], rows);
 }
 
 /** A queue that is always empty, or content that always comes with the first token, needs no table. */
