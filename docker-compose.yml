@@ -18,6 +18,8 @@ services:
     environment:
       TAILSPAN_UPSTREAM: ${TAILSPAN_UPSTREAM:-}
       TAILSPAN_CONFIG: ${TAILSPAN_CONFIG:+/etc/tailspan.yaml}
+      TAILSPAN_NOTIFY: ${TAILSPAN_NOTIFY:-}
+      TAILSPAN_ADMIN_TOKEN: ${TAILSPAN_ADMIN_TOKEN:-}
       TAILSPAN_METRICS_NATIVE: ${TAILSPAN_METRICS_NATIVE:-true}
       OTEL_EXPORTER_OTLP_ENDPOINT: http://tempo:4318
     ports:
@@ -54,6 +56,8 @@ services:
       - prometheus:/prometheus
       - ./config/stack/prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./config/alerts.yml:/etc/alerts.yml:ro
+    configs:
+      - { source: admin-token, target: /etc/prometheus/admin-token }
     restart: unless-stopped
 
   alertmanager:
@@ -106,6 +110,11 @@ services:
       - ./config/stack/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/tailspan.yml:ro
     depends_on: [prometheus, tempo]
     restart: unless-stopped
+
+configs:
+  # For the scrape. A proxy that has no token ignores it.
+  admin-token:
+    content: ${TAILSPAN_ADMIN_TOKEN:-none}
 
 volumes:
   tailspan:

@@ -15,6 +15,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: tailspan
+      annotations:
+        # Otherwise the log's emptyDir keeps the cluster autoscaler from removing the node.
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: log
     spec:
       # 10 s of preStop, 600 s of drain, 10 s to flush telemetry, and 10 s to spare.
       terminationGracePeriodSeconds: 630

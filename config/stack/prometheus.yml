@@ -17,5 +17,7 @@ scrape_configs:
   - job_name: tailspan
     # Before Prometheus 3.8, remove this and pass --enable-feature=native-histograms.
     scrape_native_histograms: true
+    authorization:
+      credentials_file: admin-token
     static_configs:
       - targets: [tailspan:9464]

@@ -6,16 +6,17 @@ import { parse } from 'yaml';
 import { loadSettings } from '../../src/config/load.ts';
 import { describeWith, ROOT } from '../support/needs.ts';
 import { runProcess, tempDir } from '../support/processes.ts';
-import { startProxy, startUpstream } from '../support/proxy.ts';
+import { startProxy, startServe, startUpstream } from '../support/proxy.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 
-async function servicesWith(env) {
+async function stackWith(env) {
   const args = ['--env-file', '/dev/null', 'config', '--format', 'json'];
   const { code, stdout, stderr } = await runProcess('docker-compose', args, { cwd: ROOT, env });
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
-  return JSON.parse(stdout).services;
+  return JSON.parse(stdout);
 }
+const servicesWith = async (env) => (await stackWith(env)).services;
 
 /** The project's file behind a path in a container. */
 function mounted(service, path) {
@@ -118,6 +119,26 @@ describeWith({ programs: ['docker-compose'] }, 'the compose stack', () => {
     expect(yamlIn(services.prometheus).scrape_configs[0].scrape_native_histograms).toBe(true);
   });
 
+  test('passes on a webhook and an admin token, and gives the token to Prometheus too', async () => {
+    const env = { TAILSPAN_NOTIFY: 'http://127.0.0.1:1/hook', TAILSPAN_ADMIN_TOKEN: 'a-long-enough-token' };
+    const { services: chosen, configs } = await stackWith(env);
+    expect(loadSettings({}, chosen.tailspan.environment)).toMatchObject({
+      notify: [{ url: env.TAILSPAN_NOTIFY }],
+      adminToken: env.TAILSPAN_ADMIN_TOKEN,
+    });
+    const [{ source, target }] = chosen.prometheus.configs;
+    const { credentials_file: file } = yamlIn(chosen.prometheus).scrape_configs[0].authorization;
+    expect(posix.join(configPathOf(chosen.prometheus), '..', file)).toBe(target);
+    expect(configs[source].content).toBe(env.TAILSPAN_ADMIN_TOKEN);
+  });
+
+  test('with neither set, nothing is notified, and the scrape with its stand-in token is answered', async () => {
+    expect(loadSettings({}, services.tailspan.environment)).toMatchObject({ notify: [], adminToken: null });
+    const { adminUrl } = await startServe(['--upstream', (await startUpstream()).url]);
+    const authorization = `Bearer ${(await stackWith({})).configs['admin-token'].content}`;
+    expect((await fetch(`${adminUrl}/metrics`, { headers: { authorization } })).status).toBe(200);
+  });
+
   test('TAILSPAN_CONFIG names a file on the host', async () => {
     const { tailspan } = await servicesWith({ TAILSPAN_CONFIG: './mine.yaml' });
     expect(mounted(tailspan, tailspan.environment.TAILSPAN_CONFIG)).toBe(join(ROOT, 'mine.yaml'));
@@ -129,6 +150,7 @@ describeWith({ programs: ['promtool', 'amtool'] }, "the stack's config files", (
     // This promtool is older than the stack's Prometheus, and does not know the setting for native histograms.
     const known = read('config/stack/prometheus.yml').replace(/^ +scrape_native_histograms: .*$/m, '');
     const file = join(tempDir(), 'prometheus.yml');
+    writeFileSync(join(file, '../admin-token'), 'none');
     writeFileSync(file, known.replace('../alerts.yml', join(ROOT, 'config/alerts.yml')));
     const result = await runProcess('promtool', ['check', 'config', file]);
     expect(result).toMatchObject({ code: 0, stdout: expect.stringMatching(/\d+ rules found/) });
