@@ -27,7 +27,7 @@ function withPorts(proxy: Command): Command {
     .option('--listen <host:port>', 'address of the proxy (default: 127.0.0.1:4080)')
     .option('--admin <host:port>', 'address of the metrics, probes and live page (default: 127.0.0.1:9464)')
     .option('--log-dir <dir>', 'folder of the request log (default: .tailspan)')
-    .option('--notify <url>', 'post stalls to this Slack or other webhook');
+    .option('--notify <url>', 'post stalls to this Slack, Discord, Teams or other webhook');
 }
 
 function withLogSelection(reader: Command): Command {

@@ -10,6 +10,7 @@ import {
   type FallbackSettings,
   type HedgePolicy,
   MEASURES,
+  type NotifyFormat,
   type NotifyTarget,
   type Objective,
   PERCENTILES,
@@ -50,14 +51,14 @@ export function notifyTargetsOf(config: ConfigFile, addedUrl: string | undefined
   const entries = (config.notify ?? []).filter((entry) => entry !== null);
   if (!entries.some(({ url }) => url === addedUrl)) entries.push({ url: addedUrl });
   return entries.flatMap(({ url, format, every = DEFAULT_NOTIFY_EVERY_MS }) =>
-    url === undefined
-      ? []
-      : {
-          url,
-          format: format ?? (new URL(url).hostname === 'hooks.slack.com' ? 'slack' : 'json'),
-          everyMs: every,
-        },
+    url === undefined ? [] : { url, format: format ?? formatAt(new URL(url)), everyMs: every },
   );
+}
+
+function formatAt({ hostname, pathname }: URL): NotifyFormat {
+  if (hostname === 'hooks.slack.com') return 'slack';
+  if (/(^|\.)discord(app)?\.com$/.test(hostname)) return pathname.endsWith('/slack') ? 'slack' : 'discord';
+  return /\.(api\.powerplatform|logic\.azure|webhook\.office)\.com$/.test(hostname) ? 'teams' : 'json';
 }
 
 /** Drops the keys that the user left out, so that spreading the rest keeps the defaults. */

@@ -52,7 +52,7 @@ export function configSchema(env: NodeJS.ProcessEnv) {
     notify: list(
       mapping({
         url: field(env, kinds.WEBHOOK_URL, 'The webhook that is told of stalls.'),
-        format: field(env, kinds.oneOf('json', 'slack'), 'Default: slack for hooks.slack.com, else json.'),
+        format: field(env, kinds.oneOf('json', 'slack', 'discord', 'teams'), "Default: by the URL's host."),
         every: field(
           env,
           kinds.DURATION,

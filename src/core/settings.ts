@@ -120,10 +120,12 @@ export interface LabelLimits {
   labelSets: number;
 }
 
+export type NotifyFormat = 'json' | 'slack' | 'discord' | 'teams';
+
 export interface NotifyTarget {
   /** A secret. */
   url: string;
-  format: 'json' | 'slack';
+  format: NotifyFormat;
   everyMs: number;
 }
 

@@ -44,6 +44,27 @@ test('each receiver hears of a stall while its stream is open, and later that it
   expect((await nextMessage(slack)).text).toMatch(/^Resolved: no stall of `m`/);
 });
 
+test('Discord gets an embed, and Teams a card', async () => {
+  const [discord, teams] = [await startReceiver(204), await startReceiver(202)];
+  const yaml = `notify: [{ url: "${discord.url}", format: discord }, { url: "${teams.url}", format: teams }]`;
+  const { serve, client } = await stalledBehind(yaml, []);
+  const url = `${serve.adminUrl}/#id=${client.headers['x-tailspan-id']}`;
+  expect((await nextMessage(discord)).embeds[0].description).toContain(`[Open the request](${url})`);
+  expect(await nextMessage(teams)).toMatchObject({
+    type: 'message',
+    attachments: [
+      {
+        contentType: 'application/vnd.microsoft.card.adaptive',
+        content: {
+          type: 'AdaptiveCard',
+          body: [{ inlines: [{ text: expect.stringMatching(/^Stall of "m"/) }] }],
+          actions: [{ type: 'Action.OpenUrl', url }],
+        },
+      },
+    ],
+  });
+});
+
 test('links begin with publicUrl', async () => {
   const hook = await startReceiver();
   await stalledBehind('publicUrl: https://tailspan.test/live/', [], { TAILSPAN_NOTIFY: hook.url });

@@ -40,6 +40,17 @@ test.each([
   expect(receiver.calls).toHaveLength(waits.length + 1);
 });
 
+test.each([
+  ['channel_is_archived', ': channel_is_archived'],
+  ['{"message": "Unknown Webhook", "code": 10015}', ': 10015'],
+  ['{"error":{"code":"WorkflowTriggerIsNotEnabled","message":"Off."}}', ': WorkflowTriggerIsNotEnabled'],
+  ['Cannot POST /SECRET', ''],
+  ['SECRET', ''],
+])('a refusal with %s gives its code, and no part of the URL', async (reply, reason) => {
+  const receiver = await startUpstream(({ response }) => response.writeHead(404).end(reply));
+  expect((await deliver(`${receiver.url}/SECRET`)).failure).toBe(`the receiver answered 404${reason}`);
+});
+
 test('a message arrives once a receiver that resets is back', async () => {
   const receiver = await startUpstream(({ response }) =>
     receiver.calls.length < 3 ? response.socket.resetAndDestroy() : response.end(),

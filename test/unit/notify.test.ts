@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { loadSettings } from '../../src/config/load.ts';
 import { NotifySink } from '../../src/telemetry/notify/notify-sink.ts';
 import { fakeClock } from '../support/fake-clock.ts';
 
@@ -193,11 +194,53 @@ test("names stay text in Slack's markup", () => {
   expect(blocks).toEqual([{ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } }]);
 });
 
-test("a sum of the longest names fits in one of Slack's sections", async () => {
-  const { stall, pass, messages } = notifying({ format: 'slack' });
-  const long = '&'.repeat(250);
+test('names stay text in Discord, which is told to ping nobody', () => {
+  const { stall, messages } = notifying({ format: 'discord' });
+  stall({ model: '@everyone `**x**`\n# y', app: '[click](https://a.test) <@1>' });
+  const [{ embeds, allowed_mentions: mentions }] = messages;
+  expect(mentions).toEqual({ parse: [] });
+  expect(embeds[0].description).toContain("`@everyone '**x**'\ufffd# y`");
+  expect(embeds[0].description.replace(/`[^`]*`/g, 'NAME')).toMatch(
+    /^Stall of NAME [\w ,.;()]+ \[Open the request\]\(https:\/\/tailspan\.test\/#id=id-1\)$/,
+  );
+});
+
+test('names stay text in Teams: in a run, which has no Markdown, and with no date to fill in', () => {
+  const { stall, messages } = notifying({ format: 'teams' });
+  stall({ model: '[click](https://a.test) <at>all</at>', app: '{{{DATE(2026-01-01T00:00:00Z)}}' });
+  const { body } = messages[0].attachments[0].content;
+  expect(body).toEqual([
+    {
+      type: 'RichTextBlock',
+      inlines: [{ type: 'TextRun', text: expect.stringContaining('"[click](https://a.test) <at>all</at>"') }],
+    },
+  ]);
+  expect(body[0].inlines[0].text).not.toContain('{{');
+});
+
+test.each([
+  ['https://hooks.slack.com/services/a', 'slack'],
+  ['https://discord.com/api/webhooks/1/a?thread_id=2', 'discord'],
+  ['https://CANARY.discordapp.com/api/webhooks/1/a', 'discord'],
+  ['https://discord.com/api/webhooks/1/a/slack', 'slack'],
+  ['https://a.0b.environment.api.powerplatform.com:443/powerautomate/automations/direct/c', 'teams'],
+  ['https://prod-1.uksouth.logic.azure.com/workflows/a', 'teams'],
+  ['https://acme.webhook.office.com/webhookb2/a', 'teams'],
+  ['https://notdiscord.com/a', 'json'],
+  ['https://discord.com.example.com/a', 'json'],
+])('the settings give %s the format %s', (url, format) => {
+  expect(loadSettings({}, { TAILSPAN_NOTIFY: url }).notify).toMatchObject([{ format }]);
+});
+
+test.each([
+  ['slack', 3000, '&', ({ text }) => text],
+  ['discord', 4096, 'x', ({ embeds }) => embeds[0].description],
+  ['teams', 28_000, '語', JSON.stringify],
+])("a sum of the longest names fits in %s's limit of %i", async (format, limit, letter, textOf) => {
+  const { stall, pass, messages } = notifying({ format });
+  const long = letter.repeat(250);
   for (let index = 0; index < 30; index++) stall({ model: long + index, upstream: long, budget: long });
   await pass(5000);
-  expect(messages[9].text).toMatch(/^21 more stalls in 21 groups: /);
-  expect(messages[9].text.length).toBeLessThan(3000);
+  expect(textOf(messages[9])).toContain('21 more stalls in 21 groups: ');
+  expect(Buffer.byteLength(textOf(messages[9]))).toBeLessThan(limit);
 });

@@ -1,34 +1,16 @@
-// What a receiver is told, as JSON or in Slack's markup. docs/notifications.md explains each field.
+// What a receiver is told, as JSON or in a chat service's format. docs/notifications.md explains each field.
 import { counted, formatDuration } from '../../core/format.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
-import { printable } from '../../core/text.ts';
 import { whyStalled } from '../../explain/why.ts';
+import { CHAT_FORMATS, inQuotes, type Quote } from './chat-formats.ts';
 import type { Move } from './move.ts';
 import type { GroupLabels, StallGroup } from './stall-group.ts';
 
 const MESSAGE_VERSION = 1;
 /** A message that sums groups names this many of the largest. */
 const MAX_NAMED_GROUPS = 5;
-/** Slack refuses a section of over 3,000 characters, which a sum of long names would be. */
-const MAX_SLACK_NAME_LENGTH = 160;
 
 type DueGroups = readonly [StallGroup, ...StallGroup[]];
-
-/** Sets off a name that came from a request, so that it cannot pass for our words or for markup. */
-type Quote = (name: string) => string;
-
-const inQuotes: Quote = (name) => `"${printable(name)}"`;
-
-/** Slack reads no emphasis or emoji inside code, and has no way to escape the backtick that would end it. */
-const asCode: Quote = (name) => {
-  const letters = [...printable(name).replaceAll('`', "'")];
-  let length = 0;
-  const kept = letters.filter((letter) => {
-    length += escapeSlack(letter).length;
-    return length <= MAX_SLACK_NAME_LENGTH;
-  });
-  return `\`${kept.join('')}${kept.length < letters.length ? '…' : ''}\``;
-};
 
 /** The body of the post that tells of `groups`. Those with no untold stall are resolved. */
 export function messageBody(groups: DueGroups, { format, everyMs }: NotifyTarget, pageUrl: string): string {
@@ -44,7 +26,7 @@ export function messageBody(groups: DueGroups, { format, everyMs }: NotifyTarget
   const textWith = (quote: Quote): string =>
     count === 0 ? resolvedText(subjects, everyMs, quote) : stallText(subjects, why.text, resolved, quote);
 
-  if (format === 'slack') return slackBody(textWith(asCode), url);
+  if (format !== 'json') return JSON.stringify(CHAT_FORMATS[format](textWith, url));
   const shared = <Key extends keyof GroupLabels>(key: Key): GroupLabels[Key] | null =>
     others.every(({ labels }) => labels[key] === first.labels[key]) ? first.labels[key] : null;
   return JSON.stringify({
@@ -78,7 +60,7 @@ export function moveBody(
     next === 'moved'
       ? `Upstream ${quote(upstream)} keeps failing, so its traffic has moved to the fallback.`
       : `Traffic is back at upstream ${quote(upstream)}, after ${counted(total, 'request')} at the fallback.`;
-  if (format === 'slack') return slackBody(textWith(asCode), url);
+  if (format !== 'json') return JSON.stringify(CHAT_FORMATS[format](textWith, url));
   return JSON.stringify({
     v: MESSAGE_VERSION,
     type: next,
@@ -88,13 +70,6 @@ export function moveBody(
     text: textWith(inQuotes),
     total,
   });
-}
-
-function slackBody(sentences: string, url: string): string {
-  const text = `${escapeSlack(sentences)} <${escapeSlack(url).replaceAll('|', '%7C')}|Open the request>`;
-  // Slack shows the block, and only in a verbatim one does it make no link of a name that looks like an address.
-  const blocks = [{ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } }];
-  return JSON.stringify({ text, blocks, unfurl_links: false, unfurl_media: false });
 }
 
 function stallText(groups: DueGroups, why: string, resolved: number, quote: Quote): string {
@@ -143,9 +118,4 @@ function listed(groups: DueGroups, describe: (group: StallGroup) => string): str
 
 function sum(groups: readonly StallGroup[], valueIn: (group: StallGroup) => number): number {
   return groups.reduce((total, group) => total + valueIn(group), 0);
-}
-
-/** These three characters are all that can make a mention or a link. */
-function escapeSlack(text: string): string {
-  return text.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
 }

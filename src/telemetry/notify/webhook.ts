@@ -1,6 +1,7 @@
 // Delivers one message at a time to one URL, by the same way out as upstream calls. The URL is a secret: no cause quotes it.
 import type { Clock } from '../../core/clock.ts';
 import { isServerTrouble } from '../../core/status.ts';
+import { codeOf } from '../../core/text.ts';
 import { Attempt, type ReplyHead } from '../../proxy/upstream/attempt.ts';
 import { ConnectionPool } from '../../proxy/upstream/connections.ts';
 import { basicCredentials, outboundProxyFor } from '../../proxy/upstream/outbound-proxy.ts';
@@ -67,18 +68,31 @@ export class Webhook {
         attempt.cancel();
         resolve(failure);
       };
+      let refusal: PostFailure | null = null;
       const fail = (code: string | null): void =>
-        settle({ cause: `the post failed: ${code}`, retryAfterMs: 0 });
+        settle(refusal ?? { cause: `the post failed: ${code}`, retryAfterMs: 0 });
       const cancelTimer = this.#clock.after(POST_TIMEOUT_MS, () => fail('no answer'));
       const attempt = new Attempt(this.#clock, UNMEASURED, {
-        // The status says all, and a body that never ends must not make a message that arrived count as lost.
-        onHead: (head) => settle(failureOf(head)),
-        onData() {},
+        onHead(head) {
+          refusal = failureOf(head);
+          // A body that never ends must not make a message that arrived count as lost.
+          if (refusal === null) settle(null);
+        },
+        onData: ([chunk]) => {
+          if (refusal && chunk)
+            settle({ ...refusal, cause: refusal.cause + reasonIn(`${chunk}`, this.#url) });
+        },
         onEnd: ({ failure }) => fail(failure),
       });
       attempt.send(this.#pool, { method: 'POST', path: pathname + search, headers, body });
     });
   }
+}
+
+/** Slack answers with a code, and Discord and Teams with one in JSON. Any other text could quote the URL. */
+function reasonIn(reply: string, { href }: URL): string {
+  const code = codeOf(/"code": *"?([^",}]+)/.exec(reply)?.[1] ?? reply.trim());
+  return code === null || href.includes(code) ? '' : `: ${code}`;
 }
 
 /** A redirect is a failure too: following it would give the message to a host that nobody named. */
