@@ -1,5 +1,6 @@
 # promtool test rules config/alerts.test.yml
 # One sample a minute, the slowest scrape that the rules are meant for. A check with no exp_alerts is for silence.
+# The clock starts at 0, so a link that looks back can begin below it.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
@@ -18,7 +19,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap }
             exp_annotations:
               summary: 1 gap stall(s) in budget chat in the last 5m
-              dashboard: /d/tailspan-stalls?var-budget=chat
+              dashboard: /d/tailspan-stalls?from=-300000&to=900000&var-budget=chat
               runbook: docs/alerts.md#tailspanstreamstalled
       - { alertname: TailspanStreamStalled, eval_time: 16m }
 
@@ -72,7 +73,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, kind: gap }
             exp_annotations:
               summary: 1 open stream(s) still in a gap stall
-              dashboard: /d/tailspan-stalls
+              dashboard: /d/tailspan-stalls?from=840000&to=2040000
               runbook: docs/alerts.md#tailspanstreamstalled
       - { alertname: TailspanStreamStalled, eval_time: 30m }
 
@@ -88,15 +89,29 @@ tests:
       - { alertname: TailspanStreamStalled, eval_time: 9m }
       - alertname: TailspanStreamStalled
         eval_time: 10m
-        exp_alerts: &named-stall
+        exp_alerts:
           - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap, upstream: gpu, gen_ai_request_model: org/m&1 }
             exp_annotations:
               summary: 1 gap stall(s) of model org/m&1 on upstream gpu in budget chat in the last 5m
-              dashboard: https://grafana.example.com/d/tailspan-stalls?var-budget=chat&var-upstream=gpu&var-model=org%2Fm%261
+              dashboard: https://grafana.example.com/d/tailspan-stalls?from=-300000&to=900000&var-budget=chat&var-upstream=gpu&var-model=org%2Fm%261
               runbook: docs/alerts.md#tailspanstreamstalled
-      - { alertname: TailspanStreamStalled, eval_time: 13m, exp_alerts: *named-stall }
+      - alertname: TailspanStreamStalled
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap, upstream: gpu, gen_ai_request_model: org/m&1 }
+            exp_annotations:
+              summary: 1 gap stall(s) of model org/m&1 on upstream gpu in budget chat in the last 5m
+              dashboard: https://grafana.example.com/d/tailspan-stalls?from=-120000&to=1080000&var-budget=chat&var-upstream=gpu&var-model=org%2Fm%261
+              runbook: docs/alerts.md#tailspanstreamstalled
       - { alertname: TailspanStreamStalled, eval_time: 16m }
-      - { alertname: TailspanStreamStalled, eval_time: 20m, exp_alerts: *named-stall }
+      - alertname: TailspanStreamStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap, upstream: gpu, gen_ai_request_model: org/m&1 }
+            exp_annotations:
+              summary: 1 gap stall(s) of model org/m&1 on upstream gpu in budget chat in the last 5m
+              dashboard: https://grafana.example.com/d/tailspan-stalls?from=300000&to=1500000&var-budget=chat&var-upstream=gpu&var-model=org%2Fm%261
+              runbook: docs/alerts.md#tailspanstreamstalled
       - { alertname: TailspanStreamStalled, eval_time: 26m }
 
   - name: a model's old stalls are no news when Prometheus arrives, or comes back after failed scrapes
@@ -125,7 +140,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, upstream: gpu, replica: 'gpu-1:8000' }
             exp_annotations:
               summary: Replica gpu-1:8000 of upstream gpu has been resting for 2m; others carry its load
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2880000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanreplicaresting
       - { alertname: TailspanReplicaResting, eval_time: 20m }
 
@@ -147,7 +162,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, upstream: gpu }
             exp_annotations:
               summary: Upstream gpu keeps failing, so its traffic has moved to the fallback
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-3120000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanfallbackinuse
       - { alertname: TailspanFallbackInUse, eval_time: 14m }
 
@@ -164,7 +179,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, budget: chat }
             exp_annotations:
               summary: 30 request(s) in budget chat got no second attempt in the last 10m, because its hedge limit was used up
-              dashboard: /d/tailspan?var-budget=chat
+              dashboard: /d/tailspan?from=-1680000&to=now&var-budget=chat
               runbook: docs/alerts.md#tailspanhedgelimitexhausted
       - { alertname: TailspanHedgeLimitExhausted, eval_time: 46m }
 
@@ -182,7 +197,7 @@ tests:
           - exp_labels: { severity: critical, job: llm, budget: chat, measure: total, percentile: '0.95' }
             exp_annotations:
               summary: 40% of total samples in budget chat were over the 0.95 objective in the last 15m, more than 5 times its allowance
-              dashboard: /d/tailspan?var-budget=chat&var-percentile=0.95
+              dashboard: /d/tailspan?from=-2400000&to=now&var-budget=chat&var-percentile=0.95
               runbook: docs/alerts.md#tailspanobjectivefastburn
       - { alertname: TailspanObjectiveFastBurn, eval_time: 34m }
       - { alertname: TailspanObjectiveSlowBurn, eval_time: 46m }
@@ -207,7 +222,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, budget: chat, measure: total, percentile: '0.99' }
             exp_annotations:
               summary: 3% of total samples in budget chat were over the 0.99 objective in the last 1h, more than 1.25 times its allowance
-              dashboard: /d/tailspan?var-budget=chat&var-percentile=0.99
+              dashboard: /d/tailspan?from=600000&to=now&var-budget=chat&var-percentile=0.99
               runbook: docs/alerts.md#tailspanobjectiveslowburn
 
   - name: few samples prove nothing, whether all 15 are over or 6 of 66
@@ -237,7 +252,7 @@ tests:
           - exp_labels: { severity: critical, job: llm, upstream: gpu }
             exp_annotations:
               summary: 8% of calls to upstream gpu got an error or no reply in the last 10m
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2700000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanupstreamerrors
       - alertname: TailspanStreamsTruncated
         eval_time: 15m
@@ -245,7 +260,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, upstream: gpu }
             exp_annotations:
               summary: 2% of calls to upstream gpu were cut short in the last 10m
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2700000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanstreamstruncated
       - alertname: TailspanRequestsRejected
         eval_time: 15m
@@ -253,7 +268,7 @@ tests:
           - exp_labels: { severity: critical, job: llm, upstream: gpu }
             exp_annotations:
               summary: 10% of calls to upstream gpu were turned away by tailspan's queue in the last 10m
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2700000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanrequestsrejected
 
   - name: a provider that hangs, so that no call ends in an error
@@ -271,7 +286,7 @@ tests:
           - exp_labels: { severity: critical, job: llm, upstream: gpu }
             exp_annotations:
               summary: 20% of calls to upstream gpu got an error or no reply in the last 10m
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2880000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanupstreamerrors
 
   - name: lone failures on a quiet upstream, a small share on a busy one, and clients that hang up
@@ -305,7 +320,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, upstream: gpu }
             exp_annotations:
               summary: 7 request(s) are waiting for upstream gpu in tailspan's queue, which has not been seen empty for 10m
-              dashboard: /d/tailspan?var-upstream=gpu
+              dashboard: /d/tailspan?from=-2400000&to=now&var-upstream=gpu
               runbook: docs/alerts.md#tailspanqueuesaturated
 
   - name: one lost batch, then steady losses
@@ -321,7 +336,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, sink: spans }
             exp_annotations:
               summary: 'The spans sink keeps dropping telemetry: about 50 item(s) in the last 5m'
-              dashboard: /d/tailspan
+              dashboard: /d/tailspan?from=-1800000&to=now
               runbook: docs/alerts.md#tailspantelemetrydropped
 
   - name: a restart, then a proxy that stays down, beside a target that is not ours
@@ -336,9 +351,9 @@ tests:
         eval_time: 40m
         exp_alerts:
           - exp_labels: { severity: critical, job: pods, instance: a }
-            exp_annotations: &a-is-down
+            exp_annotations:
               summary: Proxy a has not answered a scrape for 2m
-              dashboard: /d/tailspan
+              dashboard: /d/tailspan?from=-1200000&to=now
               runbook: docs/alerts.md#tailspanproxydown
       - { alertname: TailspanProxiesGone, eval_time: 40m }
 
@@ -360,7 +375,7 @@ tests:
           - exp_labels: { severity: critical, job: pods, instance: a }
             exp_annotations:
               summary: Proxy a has pushed no metrics for 5m, and did not exit in order
-              dashboard: /d/tailspan
+              dashboard: /d/tailspan?from=-2400000&to=now
               runbook: docs/alerts.md#tailspanproxysilent
       - { alertname: TailspanProxySilent, eval_time: 27m }
 
@@ -373,7 +388,10 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: { severity: critical, job: tailspan, instance: a }
-            exp_annotations: *a-is-down
+            exp_annotations:
+              summary: Proxy a has not answered a scrape for 2m
+              dashboard: /d/tailspan?from=-3480000&to=now
+              runbook: docs/alerts.md#tailspanproxydown
 
   - name: one instance is scaled away, and later the last
     interval: 1m
@@ -392,7 +410,7 @@ tests:
           - exp_labels: { severity: critical, job: pods }
             exp_annotations:
               summary: Job pods has had no proxy to scrape for 2m; it had 2 in the last 1h
-              dashboard: /d/tailspan
+              dashboard: /d/tailspan?from=-2280000&to=now
               runbook: docs/alerts.md#tailspanproxiesgone
 
   - name: a deploy breaks the cache after an hour, and the app is rolled back
@@ -409,7 +427,7 @@ tests:
           - exp_labels: { severity: warning, job: llm, upstream: u, gen_ai_request_model: m, app: agent }
             exp_annotations:
               summary: 0% of the input of model m for app agent came from the cache in the last 15m, under half of its share in the 6h before
-              dashboard: /d/tailspan?var-upstream=u&var-model=m
+              dashboard: /d/tailspan?from=1500000&to=now&var-upstream=u&var-model=m
               runbook: docs/alerts.md#tailspancachedsharedropped
       - { alertname: TailspanCachedShareDropped, eval_time: 115m }
 
@@ -441,3 +459,17 @@ tests:
     alert_rule_test:
       - { alertname: TailspanCachedShareDropped, eval_time: 80m }
       - { alertname: TailspanCachedShareDropped, eval_time: 95m }
+
+  - name: a stall of a model past the label limits, whose span has its real name
+    interval: 1m
+    input_series:
+      - { series: 'tailspan_model_stalls_total{job="llm",instance="a",budget="chat",kind="gap",upstream="gpu",gen_ai_request_model="other"}', values: '0x19 1x5' }
+    alert_rule_test:
+      - alertname: TailspanStreamStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: llm, budget: chat, kind: gap, upstream: gpu, gen_ai_request_model: other }
+            exp_annotations:
+              summary: 1 gap stall(s) of model other on upstream gpu in budget chat in the last 5m
+              dashboard: /d/tailspan-stalls?from=300000&to=1500000&var-budget=chat&var-upstream=gpu
+              runbook: docs/alerts.md#tailspanstreamstalled

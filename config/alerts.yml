@@ -2,8 +2,6 @@
 groups:
   - name: tailspan
     rules:
-      - record: job:tailspan_instances:count
-        expr: count by (job) (tailspan_stalled_streams{kind="gap"})
       - record: objective:tailspan_allowance:ratio
         expr: |-
           0.50 * group by (job, budget, measure, percentile) (tailspan_objective_seconds{percentile="0.5"})
@@ -43,7 +41,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ if $labels.budget }}{{ $value | printf "%.0f" }} {{ $labels.kind }} stall(s){{ if $labels.gen_ai_request_model }} of model {{ $labels.gen_ai_request_model }}{{ end }}{{ if $labels.upstream }} on upstream {{ $labels.upstream }}{{ end }} in budget {{ $labels.budget }} in the last 5m{{ else }}{{ $value | printf "%.0f" }} open stream(s) still in a {{ $labels.kind }} stall{{ end }}'
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan-stalls{{ if $labels.budget }}?var-budget={{ $labels.budget | urlquery }}{{ end }}{{ if $labels.upstream }}&var-upstream={{ $labels.upstream | urlquery }}{{ end }}{{ if $labels.gen_ai_request_model }}&var-model={{ $labels.gen_ai_request_model | urlquery }}{{ end }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan-stalls?from={{ query "vector(1000 * time() + -900000)" | first | value | printf "%.0f" }}&to={{ query "vector(1000 * time() + 300000)" | first | value | printf "%.0f" }}{{ if $labels.budget }}&var-budget={{ $labels.budget | urlquery }}{{ end }}{{ if $labels.upstream }}&var-upstream={{ $labels.upstream | urlquery }}{{ end }}{{ if $labels.gen_ai_request_model }}{{ if ne $labels.gen_ai_request_model "other" }}&var-model={{ $labels.gen_ai_request_model | urlquery }}{{ end }}{{ end }}'
           runbook: docs/alerts.md#tailspanstreamstalled
       - alert: TailspanObjectiveFastBurn
         expr: |-
@@ -59,7 +57,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last 15m, more than 5 times its allowance"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile | urlquery }}'
           runbook: docs/alerts.md#tailspanobjectivefastburn
       - alert: TailspanObjectiveSlowBurn
         expr: |-
@@ -75,7 +73,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last 1h, more than 1.25 times its allowance"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile | urlquery }}'
           runbook: docs/alerts.md#tailspanobjectiveslowburn
       - alert: TailspanUpstreamErrors
         expr: |-
@@ -88,7 +86,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} got an error or no reply in the last 10m"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanupstreamerrors
       - alert: TailspanStreamsTruncated
         expr: |-
@@ -99,7 +97,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were cut short in the last 10m"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanstreamstruncated
       - alert: TailspanRequestsRejected
         expr: |-
@@ -110,7 +108,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to upstream {{ $labels.upstream }} were turned away by tailspan's queue in the last 10m"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanrequestsrejected
       - alert: TailspanQueueSaturated
         expr: sum by (job, upstream) (tailspan_queue_depth) > 0
@@ -119,7 +117,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | printf \"%.0f\" }} request(s) are waiting for upstream {{ $labels.upstream }} in tailspan's queue, which has not been seen empty for 10m"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanqueuesaturated
       - alert: TailspanReplicaResting
         expr: max by (job, upstream, replica) (tailspan_replica_resting) > 0
@@ -128,7 +126,7 @@ groups:
           severity: warning
         annotations:
           summary: Replica {{ $labels.replica }} of upstream {{ $labels.upstream }} has been resting for 2m; others carry its load
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanreplicaresting
       - alert: TailspanFallbackInUse
         expr: |-
@@ -139,7 +137,7 @@ groups:
           severity: warning
         annotations:
           summary: Upstream {{ $labels.upstream }} keeps failing, so its traffic has moved to the fallback
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}'
           runbook: docs/alerts.md#tailspanfallbackinuse
       - alert: TailspanHedgeLimitExhausted
         expr: round(sum by (job, budget) (increase(tailspan_hedges_skipped_total{reason="limit"}[10m]))) >= 5
@@ -148,7 +146,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $value | printf "%.0f" }} request(s) in budget {{ $labels.budget }} got no second attempt in the last 10m, because its hedge limit was used up'
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-budget={{ $labels.budget | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-budget={{ $labels.budget | urlquery }}'
           runbook: docs/alerts.md#tailspanhedgelimitexhausted
       - alert: TailspanCachedShareDropped
         expr: |-
@@ -168,7 +166,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of the input of model {{ $labels.gen_ai_request_model }}{{ if $labels.app }} for app {{ $labels.app }}{{ end }} came from the cache in the last 15m, under half of its share in the 6h before"
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan?var-upstream={{ $labels.upstream | urlquery }}&var-model={{ $labels.gen_ai_request_model | urlquery }}"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now&var-upstream={{ $labels.upstream | urlquery }}&var-model={{ $labels.gen_ai_request_model | urlquery }}'
           runbook: docs/alerts.md#tailspancachedsharedropped
       - alert: TailspanTelemetryDropped
         expr: sum by (job, sink) (increase(tailspan_dropped_total[5m])) > 0
@@ -177,7 +175,7 @@ groups:
           severity: warning
         annotations:
           summary: 'The {{ $labels.sink }} sink keeps dropping telemetry: about {{ $value | printf "%.0f" }} item(s) in the last 5m'
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now'
           runbook: docs/alerts.md#tailspantelemetrydropped
       - alert: TailspanProxyDown
         expr: |-
@@ -189,7 +187,7 @@ groups:
           severity: critical
         annotations:
           summary: Proxy {{ $labels.instance }} has not answered a scrape for 2m
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now'
           runbook: docs/alerts.md#tailspanproxydown
       - alert: TailspanProxySilent
         expr: |-
@@ -202,7 +200,7 @@ groups:
           severity: critical
         annotations:
           summary: Proxy {{ $labels.instance }} has pushed no metrics for 5m, and did not exit in order
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now'
           runbook: docs/alerts.md#tailspanproxysilent
       - alert: TailspanProxiesGone
         expr: |-
@@ -215,5 +213,5 @@ groups:
           severity: critical
         annotations:
           summary: Job {{ $labels.job }} has had no proxy to scrape for 2m; it had {{ $value | printf "%.0f" }} in the last 1h
-          dashboard: "{{ $externalLabels.grafana }}/d/tailspan"
+          dashboard: '{{ $externalLabels.grafana }}/d/tailspan?from={{ query "vector(1000 * time() + -3600000)" | first | value | printf "%.0f" }}&to=now'
           runbook: docs/alerts.md#tailspanproxiesgone

@@ -2,59 +2,79 @@ import type { Dashboard } from '@grafana/grafana-foundation-sdk/dashboard';
 import * as table from '@grafana/grafana-foundation-sdk/table';
 import * as tempo from '@grafana/grafana-foundation-sdk/tempo';
 import { METRICS } from '../src/core/metrics.ts';
-import { proxyPanels, stallsByKind, stallsByModel, trafficPanels } from './cause-panels.ts';
-import { buildDashboard, OVERVIEW_UID, STALLS_UID } from './frame.ts';
-import { hedgingPanels } from './hedging-panels.ts';
-import { tailPanels, taskPanels, tokenPanels } from './latency-panels.ts';
+import { causePanels, objectivePanels, proxyPanels, replicaPanels } from './cause-panels.ts';
+import { buildDashboard, OVERVIEW_UID, PERCENTILE, STALLS_UID, TEMPO } from './frame.ts';
+import { peakBy } from './panel-queries.ts';
 import { graph, NOT_SCRAPED, type Panel } from './panels.ts';
-import { peakOf } from './promql.ts';
-import { firingAlerts, statusPanels } from './status-panels.ts';
+import { stallsByModel, statusPanels } from './status-panels.ts';
 
 export function overviewDashboard(): Dashboard {
   return buildDashboard({
     uid: OVERVIEW_UID,
     title: 'tailspan',
-    description: 'Stalls, tail latency and objectives of LLM traffic.',
-    variables: ['datasource', 'job', 'upstream', 'model', 'app', 'budget', 'percentile', 'step'],
-    rows: { 'Is anything stuck, and are we within budget?': statusPanels() },
+    description: 'Tail latency, stalls and failures of LLM traffic.',
+    namesFrom: METRICS.requests,
+    ownVariable: PERCENTILE,
+    panels: statusPanels(),
     collapsedRows: {
-      'The tail': tailPanels(),
-      Tokens: tokenPanels(),
-      'Agent tasks and stages': taskPanels(),
-      "The provider, tailspan's queue or the client?": trafficPanels(),
-      'Hedging and replicas': hedgingPanels(),
+      'Objectives and agent tasks': objectivePanels(),
+      'Why is it slow?': causePanels(),
+      'Replicas and the fallback': replicaPanels(),
       'The proxy itself': proxyPanels(),
     },
   });
 }
 
-const STALL_COLUMNS = [
-  'tailspan.stall.cause',
-  'tailspan.stall.at_ms',
-  'gen_ai.request.model',
-  'tailspan.upstream',
-  'tailspan.app',
-  'tailspan.id',
-];
+/** The stall table's fields, by the names that Grafana gives them, and their headings. */
+const STALL_COLUMNS = {
+  'Start time': 'Waiting since',
+  'tailspan.stall.text': 'What happened',
+  'gen_ai.request.model': 'Model',
+  'tailspan.upstream': 'Upstream',
+  'tailspan.app': 'App',
+  'tailspan.id': 'Request',
+  'Span ID': 'Trace',
+};
+const UNWANTED_COLUMNS = ['Trace Service', 'Trace Name', 'Name', 'Duration', 'tailspan.budget'];
+/** The attribute that each variable filters. It becomes a column too. */
+const STALL_FILTERS = {
+  budget: 'tailspan.budget',
+  upstream: 'tailspan.upstream',
+  model: 'gen_ai.request.model',
+  app: 'tailspan.app',
+};
 
-function stallSpans(): Panel {
-  // Attributes that a filter names become columns too. Without the hint, Tempo returns any matches, not the latest.
-  const stalls = '{ name = "stall" && span.tailspan.stall.kind != "" && span.tailspan.budget =~ "$budget" }';
-  const columns = STALL_COLUMNS.map((name) => `span.${name}`).join(', ');
+function stallTable(): Panel {
+  // In a raw string, the backslashes that escape a name reach the regular expression.
+  const filters = Object.entries(STALL_FILTERS).map(
+    ([variable, attribute]) => `span.${attribute} =~ \`\${${variable}:regex}\``,
+  );
+  const stalls = `{ name = "stall" && ${filters.join(' && ')} }`;
+  const options = {
+    excludeByName: Object.fromEntries(UNWANTED_COLUMNS.map((name) => [name, true])),
+    indexByName: Object.fromEntries(Object.keys(STALL_COLUMNS).map((name, index) => [name, index])),
+    renameByName: STALL_COLUMNS,
+  };
   return new table.PanelBuilder()
-    .title('Recent stalls')
+    .title('Stalls')
     .description(
-      'One row for each stall in the chosen budgets, sent while its stream was still open. The span id opens the trace.',
+      'The latest 50 in the time range, from Tempo. Each was sent while its stream was still open.',
     )
     .datasource({ type: 'tempo', uid: '$tempo' })
     .noValue('No stalls in this range')
     .span(24)
-    .height(14)
+    .height(12)
+    .withTransformation({ id: 'organize', options })
+    .overrideByName(STALL_COLUMNS['tailspan.stall.text'], [
+      { id: 'custom.width', value: 560 },
+      { id: 'custom.wrapText', value: true },
+    ])
     .withTarget(
       new tempo.DataqueryBuilder()
         .refId('A')
         .queryType(tempo.TempoQueryType.Traceql)
-        .query(`${stalls} | select(${columns}) with (most_recent=true)`)
+        // Without the hint, Tempo returns any matches, not the latest.
+        .query(`${stalls} | select(span.tailspan.stall.text, span.tailspan.id) with (most_recent=true)`)
         .tableType(tempo.SearchTableType.Spans)
         .limit(50)
         .spss(10),
@@ -66,22 +86,20 @@ export function stallsDashboard(): Dashboard {
   return buildDashboard({
     uid: STALLS_UID,
     title: 'tailspan stalls',
-    description: 'From a stall alert to its trace.',
-    variables: ['datasource', 'tempo', 'job', 'upstream', 'model', 'app', 'budget', 'step'],
-    rows: {
-      Stalls: [
-        firingAlerts(),
-        graph({
-          title: 'Stalled streams',
-          description: 'The most open streams that were stalled at once in each step, in every budget.',
-          queries: [{ expr: `sum by (kind) (${peakOf(METRICS.stalledStreams)})`, legend: '{{kind}}' }],
-          unit: 'short',
-          whenEmpty: NOT_SCRAPED,
-        }),
-        stallsByKind(),
-        stallsByModel(),
-      ],
-      'Traces (from Tempo)': [stallSpans()],
-    },
+    description: 'From a stall alert to what happened, and its trace.',
+    // A model whose first request is stalled has no finished one yet.
+    namesFrom: METRICS.modelStalls,
+    ownVariable: TEMPO,
+    panels: [
+      stallTable(),
+      stallsByModel(),
+      graph({
+        title: 'Stalled streams',
+        description: 'The most open streams that were stalled at once in each step, in every budget.',
+        queries: [{ expr: peakBy('kind', METRICS.stalledStreams), legend: '{{kind}}' }],
+        unit: 'short',
+        whenEmpty: NOT_SCRAPED,
+      }),
+    ],
   });
 }

@@ -1,14 +1,12 @@
 // What every dashboard has around its panels: variables, links, ids and rows.
 import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
-import { METRICS } from '../src/core/metrics.ts';
+import { METRICS, type MetricDefinition } from '../src/core/metrics.ts';
 import { QUANTILES } from '../src/core/settings.ts';
 import { inPlainSight, type Panel, PROMETHEUS } from './panels.ts';
-import { proxies, series } from './promql.ts';
+import { IN_JOB, MODEL, proxies, series } from './promql.ts';
 
 export const OVERVIEW_UID = 'tailspan';
 export const STALLS_UID = 'tailspan-stalls';
-
-const IN_JOB = 'job=~"$job"';
 
 function filter(name: string, selector: string, label = name, all = '.*'): dashboard.QueryVariableBuilder {
   const query = `label_values(${selector}, ${label})`;
@@ -30,33 +28,27 @@ function choice(name: string, values: string[], chosen: string): dashboard.Custo
     .current({ text: chosen, value: chosen });
 }
 
-// A model whose first request is stalled has no finished one yet.
-const requests = series('', `__name__=~"${METRICS.requests.name}|${METRICS.modelStalls.name}"`, IN_JOB);
-const budgeted = series('', `__name__=~"${METRICS.stalls.name}|${METRICS.objective.name}"`, IN_JOB);
-
-const VARIABLES = {
-  datasource: new dashboard.DatasourceVariableBuilder('datasource').label('Data source').type('prometheus'),
-  tempo: new dashboard.DatasourceVariableBuilder('tempo').label('Tempo').type('tempo'),
-  job: filter('job', proxies()),
-  upstream: filter('upstream', series(METRICS.openStreams.name, IN_JOB)),
-  model: filter('model', requests, 'gen_ai_request_model'),
-  app: filter('app', requests),
-  // Other programs export the same gen_ai_server_* names. Only ours have a budget, so "All" demands one.
-  budget: filter('budget', budgeted, 'budget', '.+'),
-  percentile: choice('percentile', Object.values(QUANTILES).map(String), String(QUANTILES.p95)),
-  step: choice('step', ['5s', '15s', '30s', '1m', '5m', '15m'], '30s').description(
-    'Least time between two points. Each point covers at least four steps, which must hold two scrapes.',
-  ),
-};
+const DATA_SOURCE = new dashboard.DatasourceVariableBuilder('datasource')
+  .label('Data source')
+  .type('prometheus')
+  // Grafana would take the first by name, and in Grafana Cloud offer two that hold only its own figures.
+  .current({ text: 'default', value: 'default' })
+  .regex('(?!grafanacloud-(?:usage|ml-metrics)).+');
+const STEP = choice('step', ['5s', '15s', '30s', '1m', '5m', '15m'], '30s').description(
+  'Least time between two points. Each point covers at least four steps, which must hold two scrapes.',
+);
+export const TEMPO = new dashboard.DatasourceVariableBuilder('tempo').label('Tempo').type('tempo');
+export const PERCENTILE = choice('percentile', Object.values(QUANTILES).map(String), String(QUANTILES.p95));
 
 interface DashboardSpec {
   uid: string;
   title: string;
   description: string;
-  variables: (keyof typeof VARIABLES)[];
-  /** Panels under each row's title. */
-  rows: Record<string, Panel[]>;
-  /** Rows below those. Grafana sends their queries only once they are opened. */
+  /** Its labels give the models and apps to choose from. */
+  namesFrom: MetricDefinition;
+  ownVariable: typeof TEMPO | typeof PERCENTILE;
+  panels: Panel[];
+  /** Rows below those, by title. Grafana sends their queries only once they are opened. */
   collapsedRows?: Record<string, Panel[]>;
 }
 
@@ -74,12 +66,19 @@ export function buildDashboard(spec: DashboardSpec): dashboard.Dashboard {
     .refresh('30s')
     .tooltip(dashboard.DashboardCursorSync.Crosshair)
     .link(inPlainSight(siblings))
-    .variables(spec.variables.map((name) => VARIABLES[name]));
+    .variables([
+      DATA_SOURCE,
+      filter('job', proxies()),
+      filter('upstream', series(METRICS.openStreams.name, IN_JOB)),
+      filter('model', series(spec.namesFrom.name, IN_JOB), MODEL),
+      filter('app', series(spec.namesFrom.name, IN_JOB)),
+      // Other programs export the same gen_ai_server_* names. Only ours have a budget, so "All" demands one.
+      filter('budget', series(METRICS.stalls.name, IN_JOB), 'budget', '.+'),
+      spec.ownVariable,
+      STEP,
+    ]);
   let lastId = 0;
-  for (const [title, panels] of Object.entries(spec.rows)) {
-    builder.withRow(new dashboard.RowBuilder(title).id(++lastId));
-    for (const panel of panels) builder.withPanel(panel.id(++lastId));
-  }
+  for (const panel of spec.panels) builder.withPanel(panel.id(++lastId));
   for (const [title, panels] of Object.entries(spec.collapsedRows ?? {})) {
     const row = new dashboard.RowBuilder(title).id(++lastId);
     for (const panel of panels) row.withPanel(panel.id(++lastId));

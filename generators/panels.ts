@@ -1,13 +1,15 @@
 // Turns short panel descriptions into Grafana's JSON, filling in what the SDK leaves out.
 import * as common from '@grafana/grafana-foundation-sdk/common';
 import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
-import * as heatmap from '@grafana/grafana-foundation-sdk/heatmap';
 import * as prometheus from '@grafana/grafana-foundation-sdk/prometheus';
 import * as stat from '@grafana/grafana-foundation-sdk/stat';
 import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
 
 export const PROMETHEUS = { type: 'prometheus', uid: '$datasource' };
 export const NOT_SCRAPED = 'No tailspan found';
+// Not "none": a rate needs two scrapes.
+export const NO_TRAFFIC = 'Too few requests to show';
+export const NO_STREAMS = 'Too few streams to show';
 
 export interface PanelQuery {
   expr: string;
@@ -21,11 +23,9 @@ export interface PanelQuery {
 interface PanelSpec {
   title: string;
   description: string;
-  unit: 's' | 'short' | 'percentunit' | 'bytes' | 'reqps' | 'suffix:×' | 'suffix: tokens/s';
+  unit: 's' | 'short' | 'percentunit' | 'bytes' | 'reqps';
   /** Shown in place of "No data". An unmeasured latency is never drawn as 0. */
   whenEmpty: string;
-  /** Of Grafana's 24 columns. */
-  width?: number;
 }
 
 export interface Panel {
@@ -35,7 +35,7 @@ export interface Panel {
 
 const refIdAt = (index: number): string => String.fromCharCode('A'.charCodeAt(0) + index);
 
-function described<Builder extends stat.PanelBuilder | timeseries.PanelBuilder | heatmap.PanelBuilder>(
+function described<Builder extends stat.PanelBuilder | timeseries.PanelBuilder>(
   builder: Builder,
   spec: PanelSpec,
 ): Builder {
@@ -44,9 +44,7 @@ function described<Builder extends stat.PanelBuilder | timeseries.PanelBuilder |
     .description(spec.description)
     .datasource(PROMETHEUS)
     .unit(spec.unit)
-    .noValue(spec.whenEmpty)
-    .span(spec.width ?? 8)
-    .height(8);
+    .noValue(spec.whenEmpty);
   return builder;
 }
 
@@ -69,10 +67,8 @@ export function inPlainSight(link: dashboard.DashboardLinkBuilder): { build(): d
   return { build: () => ({ ...link.build(), placement: undefined }) };
 }
 
-/** One figure, as of the end of the time range. It turns red at `redAt`. With `names`, each series is a tile with that text. */
-export function figure(
-  spec: PanelSpec & { expr: string; redAt?: number; link?: string; names?: string },
-): Panel {
+/** One figure, as of the end of the time range. It turns red at `redAt`. */
+export function figure(spec: PanelSpec & { expr: string; redAt?: number; link?: string }): Panel {
   const steps =
     spec.redAt === undefined
       ? [{ value: null, color: 'text' }]
@@ -81,25 +77,21 @@ export function figure(
           { value: spec.redAt, color: 'red' },
         ];
   const query = new prometheus.DataqueryBuilder().refId('A').expr(spec.expr).instant();
-  if (spec.names !== undefined) query.legendFormat(spec.names);
-  const panel = described(new stat.PanelBuilder(), { width: 4, ...spec })
+  const panel = described(new stat.PanelBuilder(), spec)
+    .span(4)
     .height(4)
     .withTarget(query)
     .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']))
     .graphMode(common.BigValueGraphMode.None)
     .thresholds(new dashboard.ThresholdsConfigBuilder().mode(dashboard.ThresholdsMode.Absolute).steps(steps));
-  if (spec.names !== undefined) {
-    panel
-      .height(3)
-      .textMode(common.BigValueTextMode.Name)
-      .colorMode(common.BigValueColorMode.BackgroundSolid);
-  }
   if (spec.link === undefined) return panel;
   return panel.dataLinks([inPlainSight(new dashboard.DashboardLinkBuilder('Details').url(spec.link))]);
 }
 
 export function graph(spec: PanelSpec & { queries: PanelQuery[] }): Panel {
   const panel = described(new timeseries.PanelBuilder(), spec)
+    .span(12)
+    .height(7)
     .targets(spec.queries.map(rangeQuery))
     .min(0)
     .tooltip(
@@ -122,16 +114,4 @@ export function graph(spec: PanelSpec & { queries: PanelQuery[] }): Panel {
     ]);
   }
   return panel;
-}
-
-/** `expr` gives a latency histogram's buckets. */
-export function latencyHeatmap(spec: Omit<PanelSpec, 'unit'> & { expr: string }): Panel {
-  const query = rangeQuery({ expr: spec.expr, legend: '{{le}}', exemplars: true }, 0);
-  return described(new heatmap.PanelBuilder(), { ...spec, unit: 'short' })
-    .withTarget(query.format(prometheus.PromQueryFormat.Heatmap))
-    .calculate(false)
-    .cellGap(0)
-    .cellValues(new heatmap.CellValuesBuilder().unit('short'))
-    .tooltip(new heatmap.HeatmapTooltipBuilder().mode(common.TooltipDisplayMode.Single))
-    .yAxis(new heatmap.YAxisConfigBuilder().unit('s'));
 }

@@ -2,17 +2,9 @@
 import { LAST_PUSH, METRICS, PROCESS_METRICS } from '../src/core/metrics.ts';
 import { MIN_CACHED_TOKENS } from '../src/core/prompt-cache.ts';
 import type { Outcome } from '../src/core/record.ts';
+import { QUANTILES } from '../src/core/settings.ts';
 import { OVERVIEW_UID, STALLS_UID } from './frame.ts';
-import {
-  allowance,
-  INSTANCES,
-  isYoung,
-  MIN_SAMPLES,
-  OBJECTIVE,
-  outcomeIn,
-  proxies,
-  series,
-} from './promql.ts';
+import { isYoung, MODEL, OBJECTIVE, outcomeIn, proxies, series } from './promql.ts';
 
 type Severity = 'warning' | 'critical';
 interface AlertRule {
@@ -26,6 +18,8 @@ interface AlertRule {
   dashboard?: string;
 }
 
+/** The report calls a verdict on fewer samples thin; no alert judges on fewer either. */
+const MIN_SAMPLES = 20;
 const ALLOWANCE = 'objective:tailspan_allowance:ratio';
 const SHARE = '{{ $value | humanizePercentage }}';
 const COUNT = '{{ $value | printf "%.0f" }}';
@@ -34,19 +28,30 @@ const increaseBy = (labels: string, selector: string, window: string): string =>
   `sum by (${labels}) (increase(${selector}[${window}]))`;
 
 const ifLabel = (label: string, text: string): string => `{{ if $labels.${label} }}${text}{{ end }}`;
-const MODEL = 'gen_ai_request_model';
+
+/** A time in a link: so many minutes after the alert was evaluated. Opened next morning, it still shows the trouble. */
+const minutesOn = (minutes: number): string =>
+  `{{ query "vector(1000 * time() + ${minutes * 60_000})" | first | value | printf "%.0f" }}`;
+const chosen = (variable: string, label = variable): string =>
+  `&var-${variable}={{ $labels.${label} | urlquery }}`;
+
+/** It ends now, since its tiles would be empty at a time that is still to come. */
+const OVERVIEW = `/d/${OVERVIEW_UID}?from=${minutesOn(-60)}&to=now`;
+const UPSTREAM_DASHBOARD = OVERVIEW + chosen('upstream');
 
 /** Each part speaks only where those before it are silent, so one stall makes one alert, with as many names as are known. */
 function streamStalled(): AlertRule {
-  const ofYoung = (counter: string): string => `  (${counter} > 0 and on (job, instance) (${isYoung()}))`;
+  const ofYoung = (counter: string): string => `  (${counter} > 0 and on (job, instance) (${isYoung(300)}))`;
   const orRisen = (counter: string): string => `  or round(increase(${counter}[5m])) > 0`;
   const named = METRICS.modelStalls.name;
   const where =
     ifLabel(MODEL, ` of model {{ $labels.${MODEL} }}`) +
     ifLabel('upstream', ' on upstream {{ $labels.upstream }}');
-  const variables = Object.entries({ upstream: 'upstream', model: MODEL })
-    .map(([variable, label]) => ifLabel(label, `&var-${variable}={{ $labels.${label} | urlquery }}`))
-    .join('');
+  const variables =
+    ifLabel('budget', chosen('budget')) +
+    ifLabel('upstream', chosen('upstream')) +
+    // A span keeps the name of a model that the metrics call "other".
+    ifLabel(MODEL, `{{ if ne $labels.${MODEL} "other" }}${chosen('model', MODEL)}{{ end }}`);
   return {
     name: 'TailspanStreamStalled',
     severity: 'warning',
@@ -69,7 +74,7 @@ function streamStalled(): AlertRule {
       `or on (job, kind) sum by (job, kind) (${METRICS.stalledStreams.name}) > 0`,
     ],
     summary: `{{ if $labels.budget }}${COUNT} {{ $labels.kind }} stall(s)${where} in budget {{ $labels.budget }} in the last 5m{{ else }}${COUNT} open stream(s) still in a {{ $labels.kind }} stall{{ end }}`,
-    dashboard: `/d/${STALLS_UID}${ifLabel('budget', '?var-budget={{ $labels.budget | urlquery }}')}${variables}`,
+    dashboard: `/d/${STALLS_UID}?from=${minutesOn(-15)}&to=${minutesOn(5)}${variables}`,
   };
 }
 
@@ -95,11 +100,9 @@ function burn(name: string, severity: Severity, factor: number, long: string, sh
     ],
     for: '2m',
     summary: `${SHARE} of {{ $labels.measure }} samples in budget {{ $labels.budget }} were over the {{ $labels.percentile }} objective in the last ${long}, more than ${factor} times its allowance`,
-    dashboard: `/d/${OVERVIEW_UID}?var-budget={{ $labels.budget | urlquery }}&var-percentile={{ $labels.percentile }}`,
+    dashboard: OVERVIEW + chosen('budget') + chosen('percentile'),
   };
 }
-
-const UPSTREAM_DASHBOARD = `/d/${OVERVIEW_UID}?var-upstream={{ $labels.upstream | urlquery }}`;
 
 const endedAs = (...outcomes: Outcome[]): string =>
   series(METRICS.upstreamRequests.name, outcomeIn(...outcomes));
@@ -150,7 +153,7 @@ function cachedShareDropped(): AlertRule {
     ],
     for: '10m',
     summary: `${SHARE} of the input of model {{ $labels.${MODEL} }}${ifLabel('app', ' for app {{ $labels.app }}')} came from the cache in the last 15m, under half of its share in the 6h before`,
-    dashboard: `${UPSTREAM_DASHBOARD}&var-model={{ $labels.${MODEL} | urlquery }}`,
+    dashboard: UPSTREAM_DASHBOARD + chosen('model', MODEL),
   };
 }
 
@@ -220,7 +223,7 @@ const ALERTS: AlertRule[] = [
     ],
     for: '2m',
     summary: `${COUNT} request(s) in budget {{ $labels.budget }} got no second attempt in the last 10m, because its hedge limit was used up`,
-    dashboard: `/d/${OVERVIEW_UID}?var-budget={{ $labels.budget | urlquery }}`,
+    dashboard: OVERVIEW + chosen('budget'),
   },
   cachedShareDropped(),
   {
@@ -268,10 +271,19 @@ const ALERTS: AlertRule[] = [
   },
 ];
 
+/** The share of samples that each objective allows over its limit: 0.05 for a p95. */
+function allowance(): string {
+  return Object.values(QUANTILES)
+    .map((quantile) => {
+      const objectives = series(METRICS.objective.name, `percentile="${quantile}"`);
+      return `${(1 - quantile).toFixed(2)} * group by (${OBJECTIVE}) (${objectives})`;
+    })
+    .join('\nor ');
+}
+
 function recordingRules(): { record: string; expr: string }[] {
   const samples = METRICS.objectiveSamples.name;
   return [
-    { record: INSTANCES, expr: `count by (job) (${proxies()})` },
     { record: ALLOWANCE, expr: allowance() },
     ...['5m', '15m', '1h'].flatMap((window) => [
       { record: samplesIn(window), expr: increaseBy(OBJECTIVE, samples, window) },
@@ -290,7 +302,7 @@ export function ruleFile(): object {
     annotations: {
       summary,
       // The link is a whole URL where Prometheus has an external label "grafana", and else a path.
-      dashboard: `{{ $externalLabels.grafana }}${dashboard ?? `/d/${OVERVIEW_UID}`}`,
+      dashboard: `{{ $externalLabels.grafana }}${dashboard ?? OVERVIEW}`,
       runbook: `docs/alerts.md#${name.toLowerCase()}`,
     },
   }));

@@ -6,7 +6,7 @@ import { dashboards, panelsOf } from '../support/dashboards.ts';
 import { ROOT } from '../support/needs.ts';
 import { runProcess, tempDir } from '../support/processes.ts';
 
-const PLUGINS = { stat: 'Stat', timeseries: 'TimeSeries', heatmap: 'Heatmap', table: 'Table' };
+const PLUGINS = { stat: 'Stat', timeseries: 'TimeSeries', table: 'Table' };
 const COMPOSABLE = '@grafana/schema/dist/esm/raw/composable';
 
 const HEAD = [
@@ -69,7 +69,7 @@ test('a misspelt option, a wrong value and a wrong type are each found', async (
   const faults = await faultsIn([
     ...spoilt('timeseries', { legend: { showLegnd: true } }),
     ...spoilt('stat', { graphMode: 'nothing' }),
-    ...spoilt('heatmap', { cellGap: 'wide' }),
+    ...spoilt('table', { frameIndex: 'first' }),
   ]);
   expect(faults).toEqual([/showLegnd/, /nothing/, /'string'/].map((cause) => expect.stringMatching(cause)));
 });

@@ -2,10 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { METRICS, PROCESS_METRICS } from '../../src/core/metrics.ts';
-import { interpolate, panelQueries, variables } from '../support/dashboards.ts';
+import { dashboards, interpolate, panelQueries } from '../support/dashboards.ts';
 import { describeWith } from '../support/needs.ts';
 import { tempDir } from '../support/processes.ts';
-import { startPrometheus } from '../support/prometheus.ts';
+import { startPrometheus, startVictoriaMetrics } from '../support/prometheus.ts';
 import { CHAT, chat, event, SSE, send, startServe, startUpstream } from '../support/proxy.ts';
 
 const CONFIG = `
@@ -38,39 +38,54 @@ const CHANGED = {
   ],
 };
 
+const FIRST_SCREEN = dashboards
+  .find(({ uid }) => uid === 'tailspan')
+  .panels.filter(({ type }) => type !== 'row');
+
 function answer({ response, body }) {
+  const { model, user } = JSON.parse(body);
+  if (user === 'failing') return response.writeHead(500).end();
   response.writeHead(200, SSE).write(chat.token());
-  if (JSON.parse(body).model === 'frozen') return;
-  // A stream has a speed, and the proxy samples its own lag, only if the stream lasts a while.
+  if (model === 'frozen') return;
+  // The proxy samples its own lag only if the stream lasts a while.
   setTimeout(() => response.end(chat.token() + chat.finish + USAGE + chat.done), 250);
 }
 
 const PROGRAMS = { programs: ['prometheus', 'prometheus-alertmanager'] };
-describeWith(PROGRAMS, 'under Prometheus, with classic histograms', () => underPrometheus(false));
-describeWith(PROGRAMS, 'under Prometheus, with native histograms', () => underPrometheus(true));
+describeWith(PROGRAMS, 'under Prometheus, with classic histograms', () => under(startPrometheus, false));
+describeWith(PROGRAMS, 'under Prometheus, with native histograms', () => under(startPrometheus, true));
+describeWith({ programs: ['victoria-metrics'] }, 'under VictoriaMetrics', () =>
+  under(startVictoriaMetrics, false),
+);
 
-function underPrometheus(native) {
+function under(start, native) {
   let prometheus = null;
   let instances = [];
   let plain = null;
   let collector = null;
   let tasks = 0;
+  let frozen = null;
 
   beforeAll(async () => {
     const upstream = await startUpstream(answer);
+    const replica = await startUpstream(answer);
     collector = await startUpstream(({ response }) => response.end('{}'));
     const stranger = await startUpstream(({ response }) =>
       response.end(STRANGER.replaceAll('NOW', Date.now())),
     );
     const config = join(tempDir(), 'tailspan.yaml');
-    writeFileSync(config, CONFIG);
-    const args = ['--quiet', '--upstream', upstream.url];
+    writeFileSync(
+      config,
+      `${CONFIG}upstreams: [{ name: default, url: ["${upstream.url}", "${replica.url}"] }]`,
+    );
     const kind = { TAILSPAN_METRICS_NATIVE: String(native) };
     const env = { ...kind, TAILSPAN_CONFIG: config, OTEL_EXPORTER_OTLP_ENDPOINT: collector.url };
-    [plain, ...instances] = await Promise.all(
-      [{ env: kind }, { env }, { env }].map((options) => startServe(args, options)),
-    );
-    prometheus = await startPrometheus(
+    [plain, ...instances] = await Promise.all([
+      startServe(['--quiet', '--upstream', upstream.url], { env: kind }),
+      startServe(['--quiet'], { env }),
+      startServe(['--quiet'], { env }),
+    ]);
+    prometheus = await start(
       {
         gateway: instances.map(({ adminUrl }) => adminUrl),
         plain: [plain.adminUrl],
@@ -88,6 +103,11 @@ function underPrometheus(native) {
       send(url, { path: '/_tailspan/stage', body: { stage: 'retrieval', totalMs: 40, app: 'shop' } }),
     ]);
     return Promise.all([...busy, send(plain.url)].map(({ done }) => done));
+  }
+
+  /** One stream on each instance, which stalls and stays open. */
+  function freeze() {
+    frozen ??= instances.map(({ url }) => send(url, { body: { ...CHAT, model: 'frozen' } }));
   }
 
   /** What one panel query draws over the last ten seconds. */
@@ -120,28 +140,33 @@ function underPrometheus(native) {
     const always = panelQueries.filter(
       ({ panel }) => panel.fieldConfig.defaults.noValue === 'No tailspan found',
     );
-    expect(always.length).toBeGreaterThan(10);
+    expect(always.length).toBeGreaterThan(8);
     await expect.poll(() => emptyPanels(always), EVERY_SCRAPE).toEqual([]);
   });
 
-  test("a model's first request shows in the latency panels, and is counted once", async () => {
+  test("with no config, a model's first request fills the first screen, and is counted once", async () => {
     await send(plain.url, { body: { ...CHAT, model: 'once' } }).done;
-    const latencies = panelQueries.filter(
-      ({ expr }) => /gen_ai_server_|_gap_|_first_content_/.test(expr) && !expr.startsWith('max by'),
-    );
-    expect(latencies.length).toBeGreaterThan(15);
-    await expect.poll(() => emptyPanels(latencies, { model: 'once' }), EVERY_SCRAPE).toEqual([]);
+    const drawn = panelQueries.filter(({ panel, refId }) => FIRST_SCREEN.includes(panel) && refId === 'A');
+    expect(drawn).toHaveLength(FIRST_SCREEN.length);
+    await expect.poll(() => emptyPanels(drawn, { job: 'plain' }), EVERY_SCRAPE).toEqual([]);
     const scrapes = 'count_over_time(tailspan_requests_total{gen_ai_request_model="once"}[1m]) > 2';
     await expect.poll(() => prometheus.query(scrapes), EVERY_SCRAPE).toHaveLength(1);
-    const [heatmap] = queriesOf('Total heatmap');
-    expect(Math.max(...(await valuesOf(heatmap, { model: 'once' })))).toBe(1);
+    const tile = async (title) => (await valuesOf(queriesOf(title)[0], { job: 'plain' }))[0];
+    expect([await tile('Calls'), await tile('Failed'), await tile('Stalls')]).toEqual([1, 0, 0]);
+    const [{ firstTokenMs, totalMs }] = plain.lines().filter(({ model }) => model === 'once');
+    // One sample can lie anywhere in its bucket.
+    for (const [title, ms] of [
+      ['First token p95', firstTokenMs],
+      ['Total p95', totalMs],
+    ])
+      expect(Math.abs(Math.log((1000 * (await tile(title))) / ms)), title).toBeLessThan(Math.log(2.5));
     // Once the request is older than the window, nothing is drawn.
     const [byModel] = queriesOf('Total by model ($percentile)');
     const later = interpolate(byModel.expr, { model: 'once', __rate_interval: '3s' });
     await expect.poll(() => prometheus.query(later), EVERY_SCRAPE).toEqual([]);
   });
 
-  test('Prometheus stores the one kind of histogram', async () => {
+  test('it stores the one kind of histogram', async () => {
     const stored = async (name) =>
       (await prometheus.api('series', { 'match[]': `${name}{job="plain"}` })).length > 0;
     expect([await stored(METRICS.total.name), await stored(`${METRICS.total.name}_bucket`)]).toEqual([
@@ -162,18 +187,6 @@ function underPrometheus(native) {
     await allPanelsFill(chosen);
   });
 
-  test('with no config, app or task, only the panels for objectives, prompt changes, tasks and stages are empty', async () => {
-    const drawn = panelQueries.filter(({ expr }) => !expr.startsWith('max by (budget, percentile)'));
-    await withTraffic(() => emptyPanels(drawn, { job: 'plain' })).toEqual([
-      'Allowance used',
-      'Share over objective',
-      'Prompt changes a minute',
-      'Task time',
-      'Task time by model ($percentile)',
-      'Stages ($percentile)',
-    ]);
-  });
-
   test("another program's metrics of the same name stay out", async () => {
     await expect
       .poll(() => prometheus.query('count_over_time(up{job="stranger"}[1m]) > 1'), EVERY_SCRAPE)
@@ -190,19 +203,18 @@ function underPrometheus(native) {
     }
   });
 
-  test("a stage's objective is drawn with the stages, and a request's with the requests", async () => {
+  test("a request's objective is drawn with the requests, and a stage's is not", async () => {
     await allPanelsFill();
     const linesIn = async (title) => await prometheus.query(interpolate(queriesOf(title).at(-1).expr));
-    expect(await linesIn('Total')).toEqual([{ budget: 'chat', percentile: '0.95', value: 180 }]);
-    expect(await linesIn('Stages ($percentile)')).toEqual([
-      { budget: 'search', percentile: '0.95', value: 0.15 },
-    ]);
+    expect(await linesIn('Total by model ($percentile)')).toEqual([{ budget: 'chat', value: 180 }]);
   });
 
   test('each variable offers the values in use', async () => {
     await allPanelsFill();
     const offered = {};
-    for (const { name, query } of variables.filter(({ type }) => type === 'query')) {
+    for (const { name, query } of dashboards
+      .find(({ uid }) => uid === 'tailspan')
+      .templating.list.filter(({ type }) => type === 'query')) {
       const [, selector, label] = interpolate(query).match(/^label_values\((.+), (\w+)\)$/);
       offered[name] = await prometheus.api(`label/${label}/values`, { 'match[]': selector });
     }
@@ -215,53 +227,70 @@ function underPrometheus(native) {
     });
   });
 
-  test('each panel that asks for exemplars gets ids of traces that were exported', async () => {
-    await allPanelsFill();
-    for (const { expr } of panelQueries.filter(({ exemplar }) => exemplar)) {
-      const found = await prometheus.api('query_exemplars', { query: interpolate(expr) });
-      expect(found, expr).not.toEqual([]);
-      const traceId = found[0].exemplars[0].labels.trace_id;
-      await expect.poll(() => collector.calls.some(({ body }) => body.includes(traceId, 'hex'))).toBe(true);
-    }
-  });
-
-  test('healthy traffic raises no alert, and frozen streams reach the webhook while they are open', async () => {
-    await allPanelsFill();
-    const [{ rules }] = (await prometheus.api('rules', {})).groups;
-    expect(rules.filter(({ health }) => health !== 'ok')).toEqual([]);
-    expect(prometheus.notified()).toEqual([]);
-    const tiles = () => prometheus.query(interpolate(queriesOf('Firing alerts')[0].expr));
-    expect(await tiles()).toEqual([{ alertname: 'None', value: 0 }]);
-
-    const streams = instances.map(({ url }) => send(url, { body: { ...CHAT, model: 'frozen' } }));
-    await expect.poll(prometheus.notified, EVERY_SCRAPE).not.toEqual([]);
-    expect(prometheus.notified()[0]).toMatchObject({
-      status: 'firing',
-      labels: {
-        alertname: 'TailspanStreamStalled',
-        job: 'gateway',
-        budget: 'frozen',
-        kind: 'gap',
-        upstream: 'default',
-        gen_ai_request_model: 'frozen',
-      },
-      annotations: {
-        summary: expect.stringMatching(/^[12] gap stall\(s\) of model frozen on upstream default/),
-        dashboard:
-          'http://localhost:3001/d/tailspan-stalls?var-budget=frozen&var-upstream=default&var-model=frozen',
-      },
+  // VictoriaMetrics stores no exemplars, and evaluates no rules.
+  if (start === startPrometheus) {
+    test('each panel that asks for exemplars gets ids of traces that were exported', async () => {
+      await allPanelsFill();
+      for (const { expr } of panelQueries.filter(({ exemplar }) => exemplar)) {
+        const found = await prometheus.api('query_exemplars', { query: interpolate(expr) });
+        expect(found, expr).not.toEqual([]);
+        const traceId = found[0].exemplars[0].labels.trace_id;
+        await expect.poll(() => collector.calls.some(({ body }) => body.includes(traceId, 'hex'))).toBe(true);
+      }
     });
-    await expect
-      .poll(tiles, EVERY_SCRAPE)
-      .toMatchObject([{ alertname: 'TailspanStreamStalled', gen_ai_request_model: 'frozen' }]);
-    await expect
-      .poll(() => prometheus.query(interpolate(queriesOf('Stalls by model')[0].expr)), EVERY_SCRAPE)
-      .toEqual([{ upstream: 'default', gen_ai_request_model: 'frozen', kind: 'gap', value: 2 }]);
-    await expect.poll(() => valuesOf(queriesOf('Stalled now')[0]), EVERY_SCRAPE).toEqual([2]);
-    expect(streams.map(({ response }) => response.destroyed)).toEqual([false, false]);
+
+    test('healthy traffic raises no alert, and frozen streams reach the webhook while they are open', async () => {
+      await allPanelsFill();
+      const [{ rules }] = (await prometheus.api('rules', {})).groups;
+      expect(rules.filter(({ health }) => health !== 'ok')).toEqual([]);
+      expect(prometheus.notified()).toEqual([]);
+
+      const startedAt = Date.now();
+      freeze();
+      await expect.poll(prometheus.notified, EVERY_SCRAPE).not.toEqual([]);
+      expect(prometheus.notified()[0]).toMatchObject({
+        status: 'firing',
+        labels: {
+          alertname: 'TailspanStreamStalled',
+          job: 'gateway',
+          budget: 'frozen',
+          kind: 'gap',
+          upstream: 'default',
+          gen_ai_request_model: 'frozen',
+        },
+        annotations: {
+          summary: expect.stringMatching(/^[12] gap stall\(s\) of model frozen on upstream default/),
+          dashboard: expect.stringMatching(
+            /^http:\/\/localhost:3001\/d\/tailspan-stalls\?from=\d+&to=\d+&var-budget=frozen&var-upstream=default&var-model=frozen$/,
+          ),
+        },
+      });
+      const link = new URL(prometheus.notified()[0].annotations.dashboard).searchParams;
+      expect(Number(link.get('from'))).toBeLessThan(startedAt);
+      expect(Number(link.get('to'))).toBeGreaterThan(Date.now());
+      expect(link.get('to') - link.get('from')).toBeCloseTo(20 * 60_000, -1);
+      expect(frozen.map(({ response }) => response.destroyed)).toEqual([false, false]);
+    });
+  }
+
+  test('each stall and each failure counts once', async () => {
+    freeze();
+    await send(plain.url, { body: { ...CHAT, user: 'failing' } }).done;
+    const latest = (title) =>
+      expect.poll(() => prometheus.query(interpolate(queriesOf(title)[0].expr)), EVERY_SCRAPE);
+    const counted = 'count_over_time(tailspan_requests_total{outcome="upstream_error"}[1m]) > 2';
+    await expect.poll(() => prometheus.query(counted), EVERY_SCRAPE).toHaveLength(1);
+    await latest('Stalls by model').toEqual([
+      { upstream: 'default', gen_ai_request_model: 'frozen', kind: 'gap', value: 2 },
+    ]);
+    await latest('Failures by model').toEqual([
+      { upstream: 'default', gen_ai_request_model: 'm', outcome: 'upstream_error', value: 1 },
+    ]);
+    await latest('Stalls').toEqual([{ value: 2 }]);
+    await latest('Stalled now').toEqual([{ value: 2 }]);
 
     // A stall that is over by the end of a step still shows at that step.
-    for (const { close } of streams) close();
+    for (const { close } of frozen) close();
     await expect.poll(() => valuesOf(queriesOf('Stalled now')[0]), EVERY_SCRAPE).toEqual([0]);
     const peaks = await prometheus.query(
       interpolate(queriesOf('Stalled streams')[0].expr, { __interval: '5m' }),

@@ -24,8 +24,16 @@ const onImport = Object.fromEntries(
 
 /** Fills in variables: those in `chosen`, and the rest as they stand after an import. */
 export function interpolate(query, chosen = {}) {
-  const values = { ...onImport, __interval: '30s', __rate_interval: '2m', __range: '30m', ...chosen };
-  return query.replace(/\$(\w+)/g, (_, name) => {
+  const values = {
+    ...onImport,
+    __interval: '30s',
+    __rate_interval: '2m',
+    __range: '30m',
+    __range_s: '1800',
+    ...chosen,
+  };
+  return query.replace(/\$(\w+)|\$\{(\w+):regex\}/g, (_, plain, formatted) => {
+    const name = plain ?? formatted;
     if (!values[name]) throw new Error(`no value for $${name} in ${query}`);
     return values[name];
   });
