@@ -22,7 +22,7 @@ await build({
   bundle: true,
   minify: true,
   format: 'esm',
-  target: ['chrome111', 'firefox113', 'safari16.4'],
+  target: ['chrome123', 'firefox124', 'safari17.5'],
   loader: { '.html': 'copy', '.svg': 'copy', '.woff2': 'file' },
   assetNames: 'inter',
   banner: { js: licences('uplot', 'preact'), css: licences('uplot', '@fontsource-variable/inter') },

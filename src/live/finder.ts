@@ -1,5 +1,5 @@
 import { matchBudget } from '../core/budget.ts';
-import type { OpenRecord } from '../core/record.ts';
+import type { OpenRecord, RequestRecord } from '../core/record.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import { longestIdleMs } from '../core/task.ts';
 import { ticketText } from '../explain/ticket.ts';
@@ -8,9 +8,9 @@ import { bareId, idTest, spellingsOf } from '../log/id-match.ts';
 import type { AdminDeps } from './deps.ts';
 import { type History, identityOf } from './history.ts';
 import { inBatches, parseInBatches } from './pieces.ts';
-import { type TaskLine, taskStepsOf } from './task-steps.ts';
-import { unusualAbout } from './usual.ts';
-import type { Lookup, TaskSteps } from './views.ts';
+import { taskStepsOf } from './task-steps.ts';
+import { isComparable, unusualAbout } from './usual.ts';
+import type { Lookup, TaskLine, TaskSteps } from './views.ts';
 import type { Workers } from './workers.ts';
 
 type FoundRequest = Pick<Lookup, 'request' | 'client'>;
@@ -37,7 +37,7 @@ export class Finder {
     return {
       ...found,
       why: whyOf(found.request, budget),
-      unusual: unusualAbout(found.request, this.#history.requests.toArray()),
+      unusual: isComparable(found.request) ? await this.#unusualAbout(found.request, left) : null,
       ticket: ticketText(found.request, budget),
       publicUrl,
     };
@@ -57,15 +57,14 @@ export class Finder {
     ];
     const kept = [...this.#history.all(), ...this.#history.stages.toArray()].filter(isOfTask);
     const stepsWith = (logged: readonly TaskLine[]): TaskSteps => {
-      const lines = [request, ...logged, ...open, ...kept].map(
-        (line) => [line.type === 'request' ? line.id : identityOf(line), line] as const,
-      );
+      const lines = [request, ...logged, ...open, ...kept].map((line) => [identityOf(line), line] as const);
       return taskStepsOf(request.id, [...new Map(lines).values()], idleMs, clock.epochMs());
     };
     const known = stepsWith([]);
     const [first] = known.steps;
     // An inferred task is named after its first call, so nothing came before that one.
-    const mayReachBackTo = (first?.startedAtEpochMs ?? 0) - (first?.id === task ? 0 : longestIdleMs(idleMs));
+    const isFirstCall = first?.line.type === 'request' && first.line.id === task;
+    const mayReachBackTo = (first?.startedAtEpochMs ?? 0) - (isFirstCall ? 0 : longestIdleMs(idleMs));
     if (this.#log === null || mayReachBackTo > this.#unbrokenSince()) return known;
     const logged = await this.#log.ask({ about: 'task', task, aroundEpochMs: Date.parse(request.at) }, left);
     return stepsWith(await parseInBatches<TaskLine>(logged));
@@ -83,6 +82,12 @@ export class Finder {
       if (records.push(...open.map((call) => call.snapshot()).filter(isWanted)) >= limit) break;
     }
     return records.slice(0, limit);
+  }
+
+  /** The latest calls may all be part of the same slowdown, so they serve only if the log has no earlier ones. */
+  async #unusualAbout(request: RequestRecord, left: AbortSignal): Promise<string | null> {
+    const logged = await this.#log?.ask({ about: 'unusual', request }, left).catch(() => '');
+    return logged ? JSON.parse(logged) : unusualAbout(request, this.#history.requests.toArray());
   }
 
   async #find(id: string, left: AbortSignal): Promise<FoundRequest | null> {

@@ -75,7 +75,7 @@ export class History {
 }
 
 /** The same for a line in memory and for its copy in the log. */
-export function identityOf(line: LogLine): string {
+export function identityOf(line: LogLine | OpenRecord): string {
   if (line.type === 'stage') return `${line.at} ${line.totalMs} ${line.stage} ${line.task}`;
   return line.type === 'request' ? line.id : `${line.type} ${line.id}`;
 }

@@ -1,7 +1,7 @@
 import { clientSettingOf } from '../core/base-url.ts';
 import type { AdminDeps } from './deps.ts';
 import type { History } from './history.ts';
-import { MAX_NAMES, type Overview } from './views.ts';
+import type { Overview } from './views.ts';
 
 export function overviewOf(deps: AdminDeps, history: History, log: Overview['log']): Overview {
   const elsewhere = history.stalledElsewhere.length;
@@ -12,11 +12,6 @@ export function overviewOf(deps: AdminDeps, history: History, log: Overview['log
     hasOpenCall ||= call.api !== 'other';
   }
   const records = history.all();
-  const names = (key: 'model' | 'app'): string[] => {
-    const seen = new Set<string>();
-    for (const record of records) if (record[key] !== null && seen.size < MAX_NAMES) seen.add(record[key]);
-    return [...seen].sort();
-  };
   return {
     ready: deps.isReady(),
     proxyUrl: deps.proxyUrl(),
@@ -29,7 +24,5 @@ export function overviewOf(deps: AdminDeps, history: History, log: Overview['log
     kept: records.length,
     hasModelCall: hasOpenCall || records.some(({ api }) => api !== 'other'),
     log,
-    models: names('model'),
-    apps: names('app'),
   };
 }

@@ -9,9 +9,9 @@ import {
   type OpenRecord,
   OUTCOMES,
   type RequestRecord,
+  type StageRecord,
 } from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
-import type { Objective } from '../core/settings.ts';
 
 /** How far back each range reads the log. */
 export const RANGE_MS = { hour: 3_600_000, day: 86_400_000, week: 604_800_000 } as const;
@@ -40,15 +40,13 @@ export interface Overview {
   hasModelCall: boolean;
   /** `reading` while the history is on its way from the log. */
   log: 'off' | 'reading' | 'read' | 'unreadable';
-  models: string[];
-  apps: string[];
 }
 
 export interface Lookup {
   request: RequestRecord | OpenRecord;
   client: ClientRecord | null;
   why: { cause: Cause | null; text: string };
-  /** How a good call differs from its model's latest ones, if it does. */
+  /** How a good call differs from its model's usual ones, if it does. */
   unusual: string | null;
   /** What a provider's support needs, as plain text. */
   ticket: string;
@@ -56,17 +54,12 @@ export interface Lookup {
   publicUrl: string | null;
 }
 
-/** One call of a task, or with a null `id` one of its stages. */
+export type TaskLine = RequestRecord | OpenRecord | StageRecord;
+
 export interface TaskStep {
-  id: string | null;
-  name: string;
+  line: TaskLine;
   startedAtEpochMs: number;
-  elapsedMs: number;
-  firstTokenMs: number | null;
-  /** Its longest silence, counted from its own start. */
-  gap: { atMs: number; ms: number } | null;
-  state: 'ok' | 'open' | 'client_closed' | 'failed' | 'stalled';
-  /** The time after it in which no call was open. */
+  /** The time after a call in which no call was open. */
   pause?: { name: string; ms: number };
   /** A call's place in its task, from 1. */
   number?: number;
@@ -94,17 +87,22 @@ export interface ModelTail {
   figures: Summary | null;
   /** The budget's objective for the measure, judged on this model's requests alone; of several, the worst. */
   verdict: Verdict | null;
-  /** All the budget's objectives for the measure. */
-  objectives: Objective[];
+  /** On any measure or share. */
+  isOver: boolean;
+  p95LimitMs: number | null;
   /** The shares of failed or stalled requests that are over the budget's `max`, for this model alone. */
   sharesOver: ShareVerdict[];
+  trend: Trend;
 }
 
-/** `ys[i]` belongs to `models[i]`, and has a value for each of `x`. */
-export interface Curves {
+/** `x` holds the steps' starts. */
+export interface Steps {
   x: number[];
-  ys: (number | null)[][];
+  stepMs: number;
 }
+
+/** A value for each step, or null where there was no request. `counts` are the samples behind each p95. */
+export type Trend = Record<'p95' | 'failed' | 'counts', (number | null)[]>;
 
 export interface Tails {
   /** The requests behind the figures, from the first one's arrival to the last one's end. */
@@ -120,12 +118,7 @@ export interface Tails {
   /** Those with the most claim to a line first. */
   models: ModelTail[];
   modelsLeftOut: number;
-  /** How many of a model's latest samples are in its verdict and its CDF; null for all. */
-  latestJudged: number | null;
-  /** The share of samples within each duration. */
-  cdf: Curves;
-  /** The p95, samples and failures of what arrived in each step. `x` holds the steps' starts. */
-  trend: Curves & { stepMs: number; counts: number[][]; failed: Curves['ys'] };
+  steps: Steps;
 }
 
 /** Tells a row of tails from the others, from one answer to the next. */

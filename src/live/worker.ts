@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { parentPort } from 'node:worker_threads';
 import { UserError } from '../core/errors.ts';
-import type { LogLine } from '../core/record.ts';
+import type { LogLine, RequestRecord } from '../core/record.ts';
 import type { RequestMeasure } from '../core/samples.ts';
 import type { Budget, DatabaseSettings } from '../core/settings.ts';
 import { openSource } from '../database/database-source.ts';
@@ -14,6 +14,7 @@ import type { LogSource } from '../log/source.ts';
 import { taskLines } from '../log/task-lines.ts';
 import { TROUBLED_KEPT, WINDOW_LINES } from './history.ts';
 import { bySlowest } from './slowest.ts';
+import { unusualInLog } from './usual.ts';
 import { RANGE_MS, type RangeName } from './views.ts';
 
 const MAX_TASK_LINES = 1000;
@@ -22,6 +23,7 @@ export type WorkerQuestion =
   | { about: 'report' | 'latest' | 'troubled' }
   | { about: 'liveTails'; measure: RequestMeasure }
   | { about: 'request'; id: string }
+  | { about: 'unusual'; request: RequestRecord }
   | { about: 'task'; task: string; aroundEpochMs: number }
   | {
       about: 'list';
@@ -67,6 +69,8 @@ async function answer(
       return taskLines(source, question.task, MAX_TASK_LINES, question.aroundEpochMs);
     case 'request':
       return [(await findCalls(source, question.id, true)).at(-1) ?? null];
+    case 'unusual':
+      return unusualInLog(source, question.request);
     case 'list': {
       const { range, limit, slowestBy } = question;
       const filter = { ...question.filter };

@@ -63,6 +63,19 @@ describe('a link', () => {
     ]);
   });
 
+  test('holds a good call against the time before a slowdown that fills the memory', async () => {
+    const before = burst(30, 6.5 * HOUR, { firstTokenMs: 300 });
+    const slow = [
+      ...burst(30, 3.5 * HOUR, { firstTokenMs: 900 }),
+      ...burst(WINDOW_LINES, MINUTE, { firstTokenMs: 900 }),
+    ];
+    const proxy = await startOverLog([...before, ...slow]);
+    expect((await proxy.json(`requests/${slow.at(-1).id}`)).unusual).toBe(
+      'Against the median of 30 good calls to this model 6 h earlier, its first token took 900 ms (usually 300 ms).',
+    );
+    expect((await proxy.json(`requests/${before[0].id}`)).unusual).toBeNull();
+  });
+
   test("keeps a restored request's client timing", async () => {
     const stuck = ago(DAY, { stalls: GAP });
     const client = { v: 1, type: 'client', at: stuck.at, id: stuck.id, firstTokenMs: 120, totalMs: 6300 };
@@ -79,11 +92,15 @@ describe('a link', () => {
     await send(proxy.url, { headers: { 'x-tailspan-task': 'job' } }).done;
     const own = await proxy.nextRecord();
     expect(await proxy.json(`requests/${own.id}/task`)).toMatchObject({
-      steps: [{ id: first.id, state: 'stalled' }, { id: null, name: 'search' }, { id: own.id }],
+      steps: [
+        { line: { id: first.id, stalls: GAP } },
+        { line: { stage: 'search' } },
+        { line: { id: own.id } },
+      ],
       ended: false,
     });
     expect(await proxy.json(`requests/${yesterday.id}/task`)).toMatchObject({
-      steps: [{ id: yesterday.id }],
+      steps: [{ line: { id: yesterday.id } }],
       ended: true,
     });
   });
@@ -219,7 +236,7 @@ test("a range's trend takes in a log that is added after it was viewed", async (
   const log = logOf(lines(1000));
   const proxy = await startProxy('http://127.0.0.1:9', { clock, settings: { log } });
   const firstPoint = async () =>
-    (await (await fetch(`${proxy.adminUrl}/api/tails?range=day`)).json()).trend.ys[0][0];
+    (await (await fetch(`${proxy.adminUrl}/api/tails?range=day`)).json()).models[0].trend.p95[0];
   expect(await firstPoint()).toBe(1000);
   writeFileSync(join(log.dir, 'other.jsonl'), toJsonl(lines(5000)));
   clock.advance(11_000);

@@ -192,7 +192,6 @@ describe('finished requests', () => {
     expect(await admin.ids('/api/requests?outcome=truncated')).toEqual(['cut']);
     expect(await admin.ids('/api/requests?outcome=failed&limit=9999')).toHaveLength(TROUBLED_KEPT + 1);
     expect(await admin.ids('/api/requests?limit=9999')).toHaveLength(WINDOW_LINES + TROUBLED_KEPT + 1);
-    expect(await admin.json('/api/overview')).toMatchObject({ models: ['m', 'rare'], apps: ['batch'] });
 
     const client = { v: 1, type: 'client', at: atMs(0), id: 'stuck-1', firstTokenMs: 5, totalMs: 9 };
     admin.sink.onClient(client);
@@ -249,14 +248,11 @@ describe('figures', () => {
     ]);
     // The second model's last request came at 39 s, and its line does not run on to the end.
     const atSecond = (second) =>
-      tails.trend.ys.map((line) => line[tails.trend.x.indexOf(LOG_START + second * 1000)]);
+      tails.models.map(({ trend }) => trend.p95[tails.steps.x.indexOf(LOG_START + second * 1000)]);
     expect([atSecond(30), atSecond(40)]).toEqual([
       [400, 2000, null],
       [500, null, null],
     ]);
-    const halfway = tails.cdf.x.findIndex((ms) => ms >= 500);
-    expect(tails.cdf.ys[0][halfway]).toBe(Math.floor(tails.cdf.x[halfway] / 10) / 100);
-    expect(tails.cdf.ys.map((line) => line.at(-1))).toEqual([1, 1, 1]);
   });
 
   test('pages share one answer until it is old', async () => {

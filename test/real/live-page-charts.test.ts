@@ -111,9 +111,9 @@ describeWith({ programs: ['chromium'] }, "the live page's charts", () => {
     const row = rows('Tails by model').filter({ hasText: 'old-1' });
     await row.waitFor();
     await shows(page.getByLabel('Filter by model')).toContain('old-0');
-    expect(await row.locator('.swatch path').count()).toBe(0);
+    expect(await row.locator('.swatch').count()).toBe(0);
     await row.click();
     await shows(recent.getByRole('button')).toMatch(/^(old-1\n){10}old-1$/);
-    expect(await row.locator('.swatch path').count()).toBe(1);
+    expect(await row.locator('.swatch').count()).toBe(1);
   });
 });

@@ -123,7 +123,7 @@ describeWith({ programs: ['chromium'] }, "the live page's habits", () => {
     }
 
     const colours = () =>
-      page.locator('.swatch path').evaluateAll((paths) => paths.map(({ style }) => style.stroke));
+      page.locator('.swatch').evaluateAll((swatches) => swatches.map(({ style }) => style.background));
     const before = await colours();
     await call(proxy, 'a-newcomer').done;
     await shows(rows('Tails by model')).toMatch(/^a-newcomer/);

@@ -13,8 +13,9 @@ const BUDGETS = [
 describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
   const visit = useBrowser();
   const copied = async (page, name) => {
-    await page.getByRole('button', { name }).click();
-    await shows(page.locator('.copy').filter({ hasText: name })).toContain('Copied');
+    const button = await page.getByRole('button', { name }).elementHandle();
+    await button.click();
+    await expect.poll(() => button.innerText()).toBe('Copied');
     return page.evaluate(() => navigator.clipboard.readText());
   };
 
@@ -35,9 +36,9 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     await expect.poll(() => snapshot('model=queued')).toBeDefined();
     clock.advance(6000);
 
-    const { problems, open, details, rows } = await visit(`${proxy.adminUrl}/#id=${stuck.id}`);
+    const { problems, open, details } = await visit(`${proxy.adminUrl}/#id=${stuck.id}`);
     await shows(details.locator('.why')).toMatch(/nothing for 6 s; the ceiling is 2 s.*Cause: the provider/s);
-    await shows(rows('Timeline')).toMatch(/Longest gap\s+6 s/);
+    await shows(details.locator('.facts')).toContain('longest gap 6 s');
     await shows(details.locator('.tokens')).toContain('silent for 6 s');
     await shows(open.filter({ hasText: 'queued' })).toMatch(/stalled: in our queue\s+6 s\s+6 s/);
     const bar = await open.filter({ hasText: 'unread' }).locator('.track').getAttribute('aria-label');
@@ -83,20 +84,22 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     const proxy = await startOverLog([before, hedged, ...burst(2000, HOUR), ...others], {
       publicUrl: 'https://ts.example/x',
     });
-    const { page, problems, details, recent, rows } = await visit(`${proxy.adminUrl}/#id=${hedged.id}`, {
+    const { page, problems, details, recent } = await visit(`${proxy.adminUrl}/#id=${hedged.id}`, {
       permissions: ['clipboard-read', 'clipboard-write'],
     });
-    await shows(details).toMatch(/^hedged.*2 attempts.*held to 4 s.*first attempt.*Tokens over time/s);
-    await shows(rows('Attempts')).toMatch(
-      /gpu-1:80.*cancelled.*stalled: gap.*After a stall on gpu-2:80.*won/s,
+    await shows(details).toMatch(/^hedged.*2 attempts.*held to 4 s.*first attempt/s);
+    await shows(details.getByRole('list', { name: 'Attempts' })).toMatch(
+      /gpu-1:80.*cancelled.*stalled: gap.*After a stall\s+on gpu-2:80.*won/s,
     );
-    await shows(rows('Timeline')).toMatch(/Held back\s+1.7 s\s+4 s/);
+    await shows(details.locator('.facts')).toContain('first token at 2.3 s, held until 4 s');
     expect(await copied(page, 'Copy link')).toBe(`https://ts.example/x/#id=${hedged.id}`);
     // As over plain HTTP, where a page has no clipboard to write to.
     await page.evaluate(() => Object.assign(navigator.clipboard, { writeText: undefined }) && null);
     expect(await copied(page, 'Copy for a ticket')).toMatch(/Provider request id: +req_B/);
 
-    await shows(rows("The task's calls")).toMatch(/^1\. before.*pause.*2\. hedged.*this call/s);
+    await shows(details.getByRole('list', { name: "The task's calls" })).toMatch(
+      /^1\. before.*pause.*2\. hedged.*this call/s,
+    );
     await details.getByRole('button', { name: 'before' }).click();
     await shows(details).toContain(before.id);
     await shows(recent).toMatch(/^ack.*not timed.*turn.*WebSocket turn/s);
@@ -117,16 +120,16 @@ describeWith({ programs: ['chromium'] }, 'what the live page says', () => {
     const { page, problems, recent, rows } = await visit(proxy.adminUrl);
     const tails = rows('Tails by model');
     await shows(tails).toMatch(/250.*1.54 s.*p95 66 ms of 1.2 s\s+latest 200 only\s+ok/s);
-    expect(await page.getByRole('application', { name: 'against test: p95 1.2 s' }).count()).toBe(2);
+    expect(await page.getByRole('application', { name: 'against test: p95 1.2 s' }).count()).toBe(1);
 
     await page.getByRole('button', { name: 'Day' }).click();
-    await shows(tails).toMatch(/p95 ≥ 1.54 s of 1.2 s\s+over: unfinished\s+12% stalled, over 1%/);
+    await shows(tails).toMatch(/p95 ≥ 1.54 s of 1.2 s\s+over: unfinished\s+12% stalled, of 1% allowed/);
     await shows(page.getByRole('list', { name: 'Budgets' })).toMatch(
-      /≥ 1.54 s.*stalled\s+n = 250\s+12% of 1%\s+over/s,
+      /over\s+test total p95 ≥ 1.54 s.*over\s+test 12% stalled, of 1% allowed/s,
     );
     await shows(page.locator('.charts')).toContain('30 requests stalled and never finished');
     await page.getByRole('button', { name: 'Queue' }).click();
-    await shows(page.locator('.charts')).toMatch(/(No request here has a sample.*){2}/s);
+    await shows(page.locator('.charts')).toContain('No request here has a sample');
 
     await page.getByLabel('Filter by outcome').selectOption('stalled');
     await shows(recent).toMatch(/^m.*aborted/s);

@@ -38,9 +38,9 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
     await recent.click();
     const details = page.getByRole('dialog');
     await shows(details).toMatch(
-      /gap, flagged at 2.*Headers.*First token.*Last token.*Longest gap\s+3 s.*Flush/s,
+      /headers at.*first token at.*longest gap 3 s.*7 in.*gap at 2.*Last token.*Flushed/s,
     );
-    await shows(details).toMatch(new RegExp(`${stuck.id}.*${traceId}.*ticket-7.*Input\\s+7`, 's'));
+    await shows(details).toMatch(new RegExp(`${stuck.id}.*${traceId}.*ticket-7`, 's'));
     expect(page.url()).toBe(`${proxy.adminUrl}/?find=${stuck.id}#id=${stuck.id}`);
 
     await page.reload();
@@ -48,20 +48,18 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
     expect(problems).toEqual([]);
   });
 
-  test('focus and selected text survive rows that move, end or leave the list', async () => {
+  test('the focus survives rows that move, end or leave the list', async () => {
     const { clock, proxy, stream } = await startSteered();
     const [first, second, third] = [await stream('first'), await stream('second'), await stream('third')];
     const { page, problems, open, recent } = await visit(proxy.adminUrl);
     const focused = page.locator(':focus');
-    const selected = () => page.evaluate(() => getSelection().toString());
     await open.getByRole('button', { name: 'third' }).focus();
-    await focused.evaluate(({ firstChild }) => getSelection().setBaseAndExtent(firstChild, 1, firstChild, 4));
 
     clock.advance(1500);
     await Promise.all([first.token(), second.token()]);
     clock.advance(1500);
     await shows(open).toMatch(/^third.*stalled/s);
-    expect([await focused.innerText(), await selected()]).toEqual(['third', 'hir']);
+    expect(await focused.innerText()).toBe('third');
 
     await third.end();
     await shows(open).toMatch(/^third\s+No longer in this list/);
@@ -70,12 +68,12 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
     await page.keyboard.press('Escape');
     await shows(focused).toBe('third');
 
-    await recent.getByRole('button', { name: 'third' }).selectText();
+    await recent.getByRole('button', { name: 'third' }).focus();
     // The second burst pushes the row off the list, and older rows past it.
     for (const burst of [10, 20]) {
       for (let count = 1; count <= burst; count++) await (await stream(`${count} of ${burst}`)).end();
       await shows(recent).toContain(`${burst} of ${burst}`);
-      expect(await selected()).toBe('third');
+      expect(await focused.innerText()).toBe('third');
     }
     expect(problems).toEqual([]);
   });
@@ -92,8 +90,6 @@ describeWith({ programs: ['chromium'] }, 'the live page in Chromium', () => {
 
     await shows(rows('Tails by model')).toMatch(/^<img.*thin: n = 1.*busy.*over by/s);
     await shows(page.locator('main')).toContain('Latest requests (31)');
-    await page.locator('.cdf .u-over').hover({ position: { x: 1, y: 1 } });
-    await shows(page.locator('.cdf .readout')).toMatch(/% within/);
     await page.getByRole('button', { name: 'First token' }).click();
     await shows(rows('Tails by model')).toContain('no objective');
 

@@ -16,15 +16,14 @@ function tails(lines, measure = 'total', nowEpochMs = Infinity) {
 }
 
 const FAILED = { outcome: 'upstream_error', status: 503, totalMs: 20 };
-const lineOf = ({ models, trend }, model, part = 'ys') =>
-  trend[part][models.findIndex((row) => row.model === model)];
+const lineOf = ({ models }, model, part = 'p95') => models.find((row) => row.model === model).trend[part];
 
 test('a point is of the requests that arrived in its step, and there is none without them', () => {
   const busy = requests(600, (second) =>
     second >= 240 && second < 360 ? FAILED : { totalMs: second < 20 ? 200_000 : 900 },
   );
   const all = tails([...busy, ...requests(600, (index) => ({ model: 'gone', at: atMs(index * 200) }))]);
-  expect([all.trend.x[0], all.trend.stepMs]).toEqual([LOG_START, 30_000]);
+  expect([all.steps.x[0], all.steps.stepMs]).toEqual([LOG_START, 30_000]);
   const eachMinute = (line) => line.filter((_, step) => step % 2 === 0);
   expect(eachMinute(lineOf(all, 'm'))).toEqual([200_000, 900, 900, 900, null, null, 900, 900, 900, 900]);
   expect(eachMinute(lineOf(all, 'm', 'failed'))).toEqual([0, 0, 0, 0, 30, 30, 0, 0, 0, 0]);
@@ -33,7 +32,7 @@ test('a point is of the requests that arrived in its step, and there is none wit
 
 test('the newest steps have no point until most of their requests can have ended', () => {
   const lines = requests(60, () => ({ totalMs: 10_000 }));
-  const lastPoint = (nowMs) => tails(lines, 'total', LOG_START + nowMs).trend.ys[0].findLastIndex(Boolean);
+  const lastPoint = (nowMs) => lineOf(tails(lines, 'total', LOG_START + nowMs), 'm').findLastIndex(Boolean);
   expect([lastPoint(69_000), lastPoint(90_000)]).toEqual([4, 5]);
 });
 
@@ -59,11 +58,12 @@ test.each([
   ['were aborted', { outcome: 'aborted', totalMs: 300, stalls: [{ kind: 'first_token' }] }, 'over'],
   ['were held back', { firstTokenMs: 100, committedMs: 900 }, 'over'],
   ['are quick, after many slow ones', { firstTokenMs: 100 }, 'ok'],
-])('the CDF agrees with the verdict when some of the latest %s', (_, fields, verdict) => {
+])('the last point agrees with the verdict when some of the latest %s', (_, fields, verdict) => {
   const lines = requests(400, (index) => (index >= 380 ? fields : { firstTokenMs: index < 200 ? 900 : 100 }));
-  const { models, cdf } = tails(lines, 'firstToken');
-  const within = cdf.ys[0][cdf.x.findLastIndex((ms) => ms <= 500)];
-  expect([models[0].verdict.verdict, within]).toEqual([verdict, verdict === 'ok' ? 1 : 0.9]);
+  const [row] = tails(lines, 'firstToken').models;
+  expect([row.verdict.verdict, row.p95LimitMs]).toEqual([verdict, 500]);
+  // What was aborted counts at the time that it had waited, which the page says under the chart.
+  expect(row.trend.p95.findLast(Boolean) > 500 || row.unfinished === 20).toBe(verdict === 'over');
 });
 
 test("a good call is held against its own model's calls, if there are enough", () => {
@@ -76,7 +76,7 @@ test("a good call is held against its own model's calls, if there are enough", (
     index ? usual : { ...usual, firstTokenMs: 900, outputTokens: 4000 },
   );
   expect(unusualAbout(slow, peers)).toBe(
-    "Against the median of this model's latest 20 good calls, its first token took 900 ms (usually 300 ms) and its reply had 4,000 tokens (usually 100).",
+    'Against the median of 20 good calls to this model lately, its first token took 900 ms (usually 300 ms) and its reply had 4,000 tokens (usually 100).',
   );
   expect([unusualAbout(plain, peers), unusualAbout(slow, peers.slice(2))]).toEqual([null, null]);
 });
@@ -86,16 +86,16 @@ test.each(['firstToken', 'total'])(
   (measure) => {
     const busy = requests(40 * 25, (index) => ({ model: `busy-${index % 40}`, firstTokenMs: 100 }));
     const sick = requests(20, () => ({ model: 'sick', firstTokenMs: 900 }));
-    const { models, modelsLeftOut, measuresOver, cdf } = tails([...sick, ...busy], measure);
+    const { models, modelsLeftOut, measuresOver } = tails([...sick, ...busy], measure);
     expect([models[0].model, modelsLeftOut, measuresOver]).toEqual(['sick', 11, ['firstToken']]);
-    expect(cdf.ys[0].at(-1)).toBe(1);
+    expect(models[0].trend.p95.some(Boolean)).toBe(true);
   },
 );
 
 test('a call that is not timed is in no figure or line', () => {
-  const { models, cdf } = tails(requests(30, () => ({ timed: false })));
+  const { models } = tails(requests(30, () => ({ timed: false })));
   expect(models).toMatchObject([{ requests: 30, figures: null }]);
-  expect(cdf.x).toEqual([]);
+  expect(models[0].trend.p95.filter(Boolean)).toEqual([]);
 });
 
 test.each([
@@ -125,5 +125,5 @@ test.each([
 test('of a long task, the calls around the chosen one are shown', () => {
   const calls = requests(1000, (index) => ({ id: `${index}`, at: atMs(index * 1000) }));
   const { steps, leftOut } = taskStepsOf('500', calls, 5000, LOG_START);
-  expect([steps[0].id, steps.at(-1).id, leftOut]).toEqual(['450', '549', 900]);
+  expect([steps[0].line.id, steps.at(-1).line.id, leftOut]).toEqual(['450', '549', 900]);
 });

@@ -119,12 +119,8 @@ function urlOf(route: string, query: Record<string, string>): string {
 }
 
 async function load<Data>(url: string, stopped: AbortSignal, timeoutMs: number): Promise<Polled<Data>> {
-  const request = new AbortController();
-  const abort = (): void => request.abort();
-  const timer = setTimeout(abort, timeoutMs);
-  stopped.addEventListener('abort', abort);
   try {
-    const reply = await fetch(url, { signal: request.signal });
+    const reply = await fetch(url, { signal: AbortSignal.any([stopped, AbortSignal.timeout(timeoutMs)]) });
     if (reply.ok) return { ...NOTHING, data: await reply.json() };
     const complaint = await reply.json().catch(() => null);
     if (reply.status === 401) return { data: null, failure: 'unauthorized', complaint };
@@ -133,8 +129,5 @@ async function load<Data>(url: string, stopped: AbortSignal, timeoutMs: number):
     return { data: null, failure: reply.status === 404 ? 'missing' : 'refused', complaint };
   } catch {
     return { ...NOTHING, failure: 'unreachable' };
-  } finally {
-    clearTimeout(timer);
-    stopped.removeEventListener('abort', abort);
   }
 }

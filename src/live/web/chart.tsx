@@ -3,39 +3,33 @@ import type { JSX, RefObject } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { formatCount, formatDuration } from '../../core/format.ts';
-import {
-  type ChartPick,
-  type ChartPoint,
-  nearestPoint,
-  peakPoint,
-  standoutLine,
-  type Values,
-} from './picks.ts';
+import type { Trend } from '../views.ts';
+import { type ChartPick, type ChartPoint, nearestPoint, peakPoint, standoutLine } from './picks.ts';
 import { HEIGHTS, LEAST_MS, type PlotLook, type PlotMarks, plotOptions } from './plot.ts';
-import { formatPercent, formatSpan } from './words.ts';
+import { formatSpan } from './words.ts';
 
 export interface ChartLine {
   label: string;
   slot: number;
   dimmed: boolean;
-  ys: Values;
-  /** The samples in each step. */
-  counts: number[];
+  trend: Trend;
 }
 
 interface ChartProps extends PlotLook {
-  title: string;
-  note: string;
   /** Said in place of a chart that has no line. */
   emptyNote: string;
   x: number[];
   lines: ChartLine[];
   /** The time that the list is set to. */
   chosen: PlotMarks['span'];
-  /** A CDF has no `span`. */
-  onPick(line: number, span: PlotMarks['span']): void;
+  onPick(line: number, span: [from: number, to: number]): void;
 }
 
+const TITLES = { p95: 'p95 over time', failed: 'Failures' };
+const HINTS = {
+  p95: 'Click a point, or drag over a time, to list its requests.',
+  failed: 'Click or drag to list the failures.',
+};
 /** A press that moves less is a click. */
 const DRAG_PX = 8;
 const KEY_MOVES: Record<string, [steps: number, lines: number]> = {
@@ -46,12 +40,12 @@ const KEY_MOVES: Record<string, [steps: number, lines: number]> = {
 };
 
 export function Chart(props: ChartProps): JSX.Element {
-  const { kind, title, note, lines, limits } = props;
-  const isEmpty = lines.every(({ ys }) => ys.every((y) => y === null));
+  const { kind, stepMs, lines, limits } = props;
+  const isEmpty = lines.every(({ trend }) => trend[kind].every((y) => y === null));
   return (
     <figure class={kind}>
       <figcaption>
-        {title} <span class="note">{note}</span>
+        {TITLES[kind]} <span class="note">for each {formatDuration(stepMs)}</span>
         {!isEmpty &&
           limits.map(({ label }) => (
             <span key={label} class="note limit">
@@ -65,18 +59,21 @@ export function Chart(props: ChartProps): JSX.Element {
 }
 
 function Plot(props: ChartProps): JSX.Element {
-  const { kind, title, x, lines, limits, stepMs, chosen, onPick } = props;
-  const values = lines.map(({ ys }) => ys.map((y) => (y === 0 && kind === 'p95' ? LEAST_MS : y)));
+  const { kind, x, lines, limits, stepMs, chosen, onPick } = props;
+  const values = lines.map(({ trend }) => trend[kind].map((y) => (y === 0 && kind === 'p95' ? LEAST_MS : y)));
   const middles = x.map((start) => start + stepMs / 2);
   const [pick, setPick] = useState<ChartPick | null>(null);
   const pressed = useRef<{ clientX: number; step: number } | null>(null);
   const released = useRef<ChartPick | null>(null);
-  const spanOf = ({ step, fromStep = step }: ChartPick): PlotMarks['span'] =>
-    kind === 'cdf' ? null : [x[Math.min(step, fromStep)] ?? 0, (x[Math.max(step, fromStep)] ?? 0) + stepMs];
+  const spanOf = ({ step, fromStep = step }: ChartPick): [number, number] => [
+    x[Math.min(step, fromStep)] ?? 0,
+    (x[Math.max(step, fromStep)] ?? 0) + stepMs,
+  ];
+  const pickedLine = pick && lines[pick.line];
   const y = pick && pick.fromStep === undefined ? values[pick.line]?.[pick.step] : null;
   const { host, plot } = usePlot(props, [middles, ...values], {
     span: pick?.fromStep === undefined ? chosen : spanOf(pick),
-    point: pick && y ? { x: middles[pick.step] ?? 0, y, slot: lines[pick.line]?.slot ?? 0 } : null,
+    point: pick && y ? { x: middles[pick.step] ?? 0, y, slot: pickedLine?.slot ?? 0 } : null,
   });
 
   const placeOf = ({ clientX, clientY }: PointerEvent): ChartPoint => {
@@ -86,8 +83,8 @@ function Plot(props: ChartProps): JSX.Element {
   const stepAt = (event: PointerEvent): number => plot.current?.posToIdx(placeOf(event).left) ?? 0;
   const pickAt = (event: PointerEvent): ChartPick | null => {
     const from = pressed.current;
-    if (kind === 'cdf' || from === null || Math.abs(event.clientX - from.clientX) < DRAG_PX)
-      return plot.current && nearestPoint(plot.current, values, placeOf(event), kind !== 'cdf');
+    if (from === null || Math.abs(event.clientX - from.clientX) < DRAG_PX)
+      return plot.current && nearestPoint(plot.current, values, placeOf(event));
     const step = stepAt(event);
     const candidates = values.map((ys, line) => (lines[line]?.dimmed ? [] : ys));
     return { line: standoutLine(candidates, from.step, step, kind === 'p95'), step, fromStep: from.step };
@@ -108,17 +105,17 @@ function Plot(props: ChartProps): JSX.Element {
     setPick({
       line: (line + across + lines.length) % lines.length,
       step: Math.max(0, Math.min(x.length - 1, step + steps)),
-      ...(event.shiftKey && kind !== 'cdf' && { fromStep }),
+      ...(event.shiftKey && { fromStep }),
     });
   };
-  const named = limits.map(({ label }) => label).join(', ');
+  const named = limits.map(({ label }) => `, against ${label}`).join('');
   return (
     <>
       <div
         ref={host}
         class="plot"
         role="application"
-        aria-label={`${named ? `${title}, against ${named}` : title}. Arrow keys move, and Enter lists the requests`}
+        aria-label={`${TITLES[kind]}${named}. Arrow keys move, and Enter lists the requests`}
         // biome-ignore lint/a11y/noNoninteractiveTabindex: the keys work on it.
         tabIndex={0}
         onPointerDown={(event) => {
@@ -144,45 +141,27 @@ function Plot(props: ChartProps): JSX.Element {
         onBlur={letGo}
         onKeyDown={onKeyDown}
       />
+      {/* Under the chart, where it hides nothing. */}
       <p class="readout" aria-live="polite">
-        {pick ? <Readout {...props} pick={pick} span={spanOf(pick)} /> : HINTS[kind]}
+        {pick ? (
+          <>
+            {pick.fromStep === undefined && <b>{figureAt(kind, pickedLine?.trend, pick.step)}</b>}
+            <span>{formatSpan(...spanOf(pick))}</span>
+            {pickedLine && pickedLine.slot >= 0 && <Swatch slot={pickedLine.slot} />}
+            <span class="name">{pickedLine?.label ?? 'any model'}</span>
+          </>
+        ) : (
+          HINTS[kind]
+        )}
       </p>
     </>
   );
 }
 
-const HINTS = {
-  p95: 'Click a point, or drag over a time, to list its requests.',
-  failed: 'Click or drag to list the failures.',
-  cdf: "Click a line to list its model's slowest.",
-};
-
-/** Under the chart, where it hides nothing. */
-function Readout({
-  kind,
-  x,
-  lines,
-  pick,
-  span,
-}: ChartProps & { pick: ChartPick; span: PlotMarks['span'] }): JSX.Element {
-  const line = lines[pick.line];
-  const y = line?.ys[pick.step] ?? null;
-  const figure = {
-    cdf: `${formatPercent(y)} within ${formatDuration(x[pick.step] ?? null)}`,
-    p95:
-      y === null
-        ? 'no sample'
-        : `p95 ${formatDuration(y)} (n = ${formatCount(line?.counts[pick.step] ?? null)})`,
-    failed: `${formatCount(y ?? 0)} failed`,
-  }[kind];
-  return (
-    <>
-      {pick.fromStep === undefined && <b>{figure}</b>}
-      {span && <span>{formatSpan(...span)}</span>}
-      {line && line.slot >= 0 && <Swatch slot={line.slot} />}
-      <span class="name">{line?.label ?? 'any model'}</span>
-    </>
-  );
+function figureAt(kind: PlotLook['kind'], trend: Trend | undefined, step: number): string {
+  const y = trend?.[kind][step] ?? null;
+  if (kind === 'failed') return `${formatCount(y ?? 0)} failed`;
+  return y === null ? 'no sample' : `p95 ${formatDuration(y)} (n = ${formatCount(trend?.counts[step] ?? 0)})`;
 }
 
 function usePlot(
@@ -220,11 +199,7 @@ function usePlot(
   return { host, plot };
 }
 
-/** A sample of a line, for the table that serves as the legend. A row without a line has slot -1. */
+/** A sample of a line, for the table that serves as the legend. */
 export function Swatch({ slot }: { slot: number }): JSX.Element {
-  return (
-    <svg class="swatch" viewBox="0 0 26 6" aria-hidden="true">
-      {slot >= 0 && <path d="M0 3h26" style={{ stroke: `var(--line-${slot})` }} />}
-    </svg>
-  );
+  return <i class="swatch" style={{ background: `var(--line-${slot})` }} />;
 }

@@ -1,23 +1,18 @@
 import type { JSX } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 
 const NOTICE_MS = 2000;
 
 export function CopyButton({ label, text }: { label: string; text: string }): JSX.Element {
   const [notice, setNotice] = useState<string | null>(null);
-  useEffect(() => {
-    const timer = notice === null ? undefined : setTimeout(() => setNotice(null), NOTICE_MS);
-    return () => clearTimeout(timer);
-  }, [notice]);
-  const onClick = async (): Promise<void> =>
+  const onClick = async (): Promise<void> => {
     setNotice((await copy(text)) ? 'Copied' : 'The browser refused to copy');
+    setTimeout(() => setNotice(null), NOTICE_MS);
+  };
   return (
-    <span class="copy">
-      <button type="button" onClick={onClick}>
-        {label}
-      </button>
-      <span aria-live="polite">{notice}</span>
-    </span>
+    <button type="button" class="copy" aria-live="polite" onClick={onClick}>
+      {notice ?? label}
+    </button>
   );
 }
 

@@ -1,104 +1,62 @@
-import type { JSX } from 'preact';
-import { formatCount, formatDuration } from '../../core/format.ts';
+import { Fragment, type JSX } from 'preact';
+import { formatDuration } from '../../core/format.ts';
 import { isTimed } from '../../core/samples.ts';
-import { engineText } from '../../explain/server.ts';
+import { ticketFacts } from '../../explain/ticket.ts';
 import type { Lookup } from '../views.ts';
-import { formatInstant, formatName, formatTokens } from './words.ts';
+import { formatInstant, formatName, hasReply, stallName } from './words.ts';
 
+type LabelledFact = [label: string, value: string | number | null | undefined];
+
+/** What a ticket has, and what it leaves out. */
 export function AllFacts({ request, client }: Lookup): JSX.Element {
-  const estimated = request.tokenSource === 'estimated';
-  const output =
-    request.outcome === null
-      ? formatTokens(request.tokensSoFar, true)
-      : formatTokens(request.outputTokens, estimated);
-  const counts = {
-    Input: formatTokens(request.inputTokens, estimated),
-    Output: output,
-    Reasoning: formatCount(request.reasoningTokens),
-    Cached: formatCount(request.cachedTokens),
-    'Written to cache': formatCount(request.cacheWriteTokens ?? null),
-    'Prompt change': request.promptChange ?? null,
-    'Per second': request.tokensPerSecond,
-    Source: request.tokenSource,
-  };
-  const reply = {
-    Status: request.status,
-    Error: request.error,
-    'Finish reason': request.finishReason,
-    'Tools called': request.tools?.join(', ') ?? null,
-    'First content': formatDuration(request.firstContentMs),
-    'Committed at': formatDuration(request.committedMs),
-    'Client blocked': formatDuration(request.clientBlockedMs),
-    'Proxy pause': formatDuration(request.loopLagMs),
-    ...(client && {
-      'Client: 1st token': formatDuration(client.firstTokenMs),
-      'Client: total': formatDuration(client.totalMs),
-    }),
-  };
-  const provider = {
-    Upstream: request.upstream,
-    Replica: request.replica,
-    'Answered by': request.responseModel,
-    'Its request id': request.providerRequestId,
-    'Response id': request.responseId,
-    'Its own time': formatDuration(request.providerMs),
-    'Its own queue': formatDuration(request.serverQueueMs ?? null),
-    Prefill: formatDuration(request.prefillMs ?? null),
-    'Its peak load': engineText(request),
-    'Service tier': request.serviceTier,
-    ...Object.fromEntries(
-      (request.attempts ?? []).map(({ providerRequestId }, index) => [
-        `Attempt ${index + 1}'s id`,
-        providerRequestId,
-      ]),
-    ),
-    ...request.headers,
-  };
-  const kind = request.transport === 'websocket' ? 'WebSocket' : request.method;
-  const names = {
-    Id: request.id,
-    'Trace id': request.traceId,
-    "Its socket's id": request.socketId ?? null,
-    Task: request.task && `${request.task} (${request.taskSource})`,
-    Received: formatInstant(request.at),
-    Call: `${kind} ${request.path}`.trim() || null,
-    API: isTimed(request) ? request.api : `${request.api}, in no latency figure`,
-    App: request.app,
-    'In flight': request.inFlight,
-    Budget: request.budget,
-    'Earlier tries': request.retry || null,
-  };
+  const flags = request.stalls.map(
+    (stall) => `${stallName(stall, hasReply(request))} at ${formatDuration(stall.atMs)}`,
+  );
+  const timed = (label: string, ms: number | null | undefined): LabelledFact => [
+    label,
+    ms && formatDuration(ms),
+  ];
+  const own: LabelledFact[] = [
+    ['Received', formatInstant(request.at)],
+    ['App', request.app],
+    ['Task', request.task && `${request.task} (${request.taskSource})`],
+    ['Budget', request.budget],
+    ['Flagged', flags.join(', ')],
+    ['API', isTimed(request) ? request.api : `${request.api}, in no latency figure`],
+    ["Its socket's id", request.socketId],
+    ['In flight', request.inFlight],
+    ['Tools called', request.tools?.join(', ')],
+    ['Prompt change', request.promptChange],
+    ['Reasoning tokens', request.reasoningTokens],
+    ['Tokens a second', request.tokensPerSecond],
+    timed('Uploaded at', request.uploadMs),
+    timed('First content at', request.firstContentMs),
+    timed('Last token at', request.lastTokenMs),
+    timed('Flushed at', request.flushMs),
+    timed('Client blocked', request.clientBlockedMs),
+    timed("tailspan's pause", request.loopLagMs),
+    timed('Client: first token', client?.firstTokenMs),
+    timed('Client: total', client?.totalMs),
+  ];
+  // All of the page's times are in the browser's zone.
+  const ticket = ticketFacts(request).filter(([, value]) => value !== request.at);
   return (
     <div class="facts">
-      <Facts title="Request" facts={names} />
-      <Facts title="Tokens" facts={counts} />
-      <Facts title="Provider" facts={provider} />
-      <Facts title="Reply" facts={reply} />
+      <Facts facts={ticket} />
+      <Facts facts={own.filter(([, value]) => value)} />
     </div>
   );
 }
 
-/** What is not known is left out. */
-function Facts({
-  title,
-  facts,
-}: {
-  title: string;
-  facts: Record<string, string | number | null>;
-}): JSX.Element | null {
-  const known = Object.entries(facts).filter(([, value]) => value != null && value !== '-');
-  if (known.length === 0) return null;
+function Facts({ facts }: { facts: LabelledFact[] }): JSX.Element {
   return (
-    <div>
-      <h3>{title}</h3>
-      <dl>
-        {known.map(([name, value]) => (
-          <div key={name}>
-            <dt>{formatName(name)}</dt>
-            <dd>{formatName(String(value))}</dd>
-          </div>
-        ))}
-      </dl>
-    </div>
+    <dl>
+      {facts.map(([label, value]) => (
+        <Fragment key={label}>
+          <dt class="note">{formatName(label)}</dt>
+          <dd>{formatName(String(value))}</dd>
+        </Fragment>
+      ))}
+    </dl>
   );
 }

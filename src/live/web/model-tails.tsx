@@ -9,8 +9,8 @@ import { Badge, Name } from './badge.tsx';
 import { Swatch } from './chart.tsx';
 import { Panel, Tabs } from './panel.tsx';
 import { endsSelection } from './request-table.tsx';
-import { TailCharts } from './tail-charts.tsx';
-import { Budgets, Gauge, ShareBadge, VerdictBadge } from './verdicts.tsx';
+import { type ChartedModel, TailCharts } from './tail-charts.tsx';
+import { Budgets, Gauge, ModelVerdicts } from './verdicts.tsx';
 import { formatName, formatTime, MEASURE_NAMES } from './words.ts';
 
 const FIGURES: Record<string, (row: ModelTail) => string> = {
@@ -59,7 +59,7 @@ export function ModelTails({ polled, range, address }: ModelTailsProps): JSX.Ele
   return (
     <Panel id="tails-title" title="Tails by model" heading={heading} polled={polled} fromLog={range !== null}>
       {tails?.models.length ? (
-        <Figures tails={tails} measure={measure} slots={slots.current} address={address} />
+        <Figures tails={tails} slots={slots.current} address={address} />
       ) : (
         <p class="empty">
           {range ? `The log has no model call in the last ${range}.` : 'No model call has finished yet.'}
@@ -95,35 +95,26 @@ function assignSlots(slots: Map<string, number>, keys: readonly string[]): void 
   }
 }
 
-interface FiguresProps {
-  tails: Tails;
-  measure: RequestMeasure;
-  slots: Map<string, number>;
-  address: PageAddress;
-}
-
-function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element {
+function Figures(props: { tails: Tails; slots: Map<string, number>; address: PageAddress }): JSX.Element {
+  const { tails, slots, address } = props;
   const { models, modelsLeftOut } = tails;
   const isChosen = ({ model }: ModelTail): boolean => model === address.choices.model;
   const withLines = models.toSorted((a, b) => Number(isChosen(b)) - Number(isChosen(a))).slice(0, MAX_LINES);
+  assignSlots(slots, withLines.map(tailKey));
   // By name, so that rows stay put when one model overtakes another.
   const rows = models
-    .map((row, rank) => {
+    .map((row): ChartedModel => {
       const ambiguous = models.some((other) => other !== row && other.model === row.model);
-      const suffix = ambiguous ? ` (${formatName(row.budget)})` : '';
-      return { row, rank, key: tailKey(row), suffix, label: formatName(row.model) + suffix };
+      const label = formatName(row.model) + (ambiguous ? ` (${formatName(row.budget)})` : '');
+      const slot = withLines.includes(row) ? (slots.get(tailKey(row)) ?? 0) : -1;
+      return { ...row, label, slot, dimmed: models.some(isChosen) && !isChosen(row) };
     })
     .sort((a, b) => a.label.localeCompare(b.label));
-  assignSlots(slots, withLines.map(tailKey));
-  const slotOf = (row: ModelTail): number => (withLines.includes(row) ? (slots.get(tailKey(row)) ?? 0) : -1);
+  const choose = (event: MouseEvent, { model }: ModelTail): unknown =>
+    endsSelection(event) || address.listSlowest({ model: model ?? '' });
   return (
     <>
-      <TailCharts
-        tails={tails}
-        measure={measure}
-        models={rows.map((each) => ({ ...each, slot: slotOf(each.row) }))}
-        address={address}
-      />
+      <TailCharts steps={tails.steps} models={rows} address={address} />
       <table class="tails" aria-label="Tails by model">
         <thead>
           <tr>
@@ -138,64 +129,35 @@ function Figures({ tails, measure, slots, address }: FiguresProps): JSX.Element 
           </tr>
         </thead>
         <tbody>
-          {rows.map(({ row, key, suffix }) => (
-            <ModelRow
-              key={key}
-              row={row}
-              suffix={suffix}
-              slot={slotOf(row)}
-              isChosen={isChosen(row)}
-              onChoose={() => address.listSlowest({ model: row.model ?? '' })}
-            />
+          {rows.map((row) => (
+            <tr key={tailKey(row)} aria-current={isChosen(row)} onClick={(event) => choose(event, row)}>
+              <th scope="row" class="model">
+                {row.slot >= 0 && <Swatch slot={row.slot} />}
+                <button type="button" class="link" title="List its slowest requests">
+                  <Name name={row.label} />
+                </button>
+              </th>
+              {Object.entries(FIGURES).map(([title, figure]) => (
+                <td key={title} class="number" data-title={title}>
+                  {figure(row)}
+                </td>
+              ))}
+              <td class="bar">
+                <Gauge row={row} />
+              </td>
+              <td class="state">
+                <ModelVerdicts row={row} />
+              </td>
+            </tr>
           ))}
         </tbody>
       </table>
       {modelsLeftOut > 0 && (
-        <p class="left-out">
+        <p class="more">
           Models left out: {formatCount(modelsLeftOut)}. The worst are shown, and the list's filter has the
           rest.
         </p>
       )}
     </>
-  );
-}
-
-interface ModelRowProps {
-  row: ModelTail;
-  suffix: string;
-  slot: number;
-  isChosen: boolean;
-  onChoose(): void;
-}
-
-function ModelRow({ row, suffix, slot, isChosen, onChoose }: ModelRowProps): JSX.Element {
-  const { verdict, sharesOver } = row;
-  return (
-    <tr class={isChosen ? 'chosen' : ''} onClick={(event) => endsSelection(event) || onChoose()}>
-      <th scope="row" class="model">
-        <Swatch slot={slot} />
-        <button type="button" title="List its slowest requests">
-          <Name name={row.model} />
-          {suffix}
-        </button>
-      </th>
-      {Object.entries(FIGURES).map(([title, figure]) => (
-        <td key={title} class="number" data-title={title}>
-          {figure(row)}
-        </td>
-      ))}
-      <td class="bar">
-        {verdict && verdict.n > 0 && <Gauge verdict={verdict} samples={row.figures?.n ?? 0} />}
-      </td>
-      <td class="state">
-        <span class="badges">
-          {verdict && <VerdictBadge verdict={verdict} />}
-          {sharesOver.map((over) => (
-            <ShareBadge key={over.measure} verdict={over} />
-          ))}
-          {verdict === null && sharesOver.length === 0 && <span class="note">no objective</span>}
-        </span>
-      </td>
-    </tr>
   );
 }

@@ -6,9 +6,9 @@ import { isTimed } from '../../core/samples.ts';
 import { usePoll } from './api.ts';
 import { Status } from './badge.tsx';
 import { Panel } from './panel.tsx';
-import { silenceOf } from './phases.ts';
+import { phasesOf, silenceOf } from './phases.ts';
 import { isStalledNow, type RequestColumn, RequestTable } from './request-table.tsx';
-import { Bar, BarKey } from './track.tsx';
+import { BarKey, Track } from './track.tsx';
 import { formatName, formatTokens } from './words.ts';
 
 const PAGE_ROWS = 50;
@@ -30,7 +30,7 @@ export function OpenStreams({ open, onOpen }: { open: number; onOpen(id: string)
       kind: 'number',
       cell: (row) => formatTokens(isTimed(row) ? row.tokensSoFar : null, true),
     },
-    { title: 'Timeline', kind: 'bar', cell: (row) => <Bar record={row} scaleMs={scaleMs} /> },
+    { title: 'Timeline', kind: 'bar', cell: (row) => <Track phases={phasesOf(row)} scaleMs={scaleMs} /> },
   ];
   // Its row may be out of sight: the list can be scrolled, and holds still under the pointer.
   const flaggedAgoMs = ({ ageMs, stalls }: OpenRecord): number => ageMs - (stalls.at(-1)?.atMs ?? 0);
@@ -39,7 +39,7 @@ export function OpenStreams({ open, onOpen }: { open: number; onOpen(id: string)
     <>
       <p class="lead">
         {newest ? (
-          <button type="button" onClick={() => onOpen(newest.id)}>
+          <button type="button" class="link" onClick={() => onOpen(newest.id)}>
             Newest stall: {formatName(newest.model ?? newest.path)}
           </button>
         ) : (

@@ -39,9 +39,11 @@ function Page(): JSX.Element {
         </span>
         {overview && (
           <ul class={failure ? 'totals stale' : 'totals'}>
-            <Total count={overview.stalled} name="stalled" alarming={overview.stalled > 0} />
-            <Total count={overview.open} name="open" />
-            <Total count={overview.finished} name="finished" title="Since the proxy started" />
+            {(['stalled', 'open', 'finished'] as const).map((name) => (
+              <li key={name} class={name === 'stalled' && stalled > 0 ? 'bad' : ''}>
+                <b>{formatCount(overview[name])}</b> {name}
+              </li>
+            ))}
           </ul>
         )}
       </header>
@@ -104,14 +106,6 @@ function Connection(props: { ready?: boolean; failure: Failure | null; inPart: b
   if (props.failure) return <Badge tone="warn">disconnected</Badge>;
   if (props.inPart) return <Badge tone="warn">partly stale</Badge>;
   return props.ready ? <Badge tone="good">live</Badge> : <Badge tone="quiet">draining</Badge>;
-}
-
-function Total(props: { count: number; name: string; alarming?: boolean; title?: string }): JSX.Element {
-  return (
-    <li class={props.alarming ? 'alarming' : ''} title={props.title}>
-      <b>{formatCount(props.count)}</b> {props.name}
-    </li>
-  );
 }
 
 const root = document.getElementById('page');

@@ -22,16 +22,11 @@ const SPIKE_PULL_PX = 16;
  * On a phone a spike is far narrower than a finger, and it may end among other lines. So a point reaches
  * down to its line's median, and draws the pointer to it by its height above that.
  */
-export function nearestPoint(
-  plot: uPlot,
-  lines: readonly Values[],
-  place: ChartPoint,
-  hasSpikes: boolean,
-): ChartPick | null {
+export function nearestPoint(plot: uPlot, lines: readonly Values[], place: ChartPoint): ChartPick | null {
   const feet = lines.map((ys) => plot.valToPos(medianOf(ys), 'y'));
   return bestPoint(lines, (y, line, step) => {
     const [left, top] = [plot.valToPos(plot.data[0][step] ?? 0, 'x'), plot.valToPos(y, 'y')];
-    const height = hasSpikes ? Math.max(0, (feet[line] ?? 0) - top) : 0;
+    const height = Math.max(0, (feet[line] ?? 0) - top);
     const apart = Math.max(top - place.top, place.top - top - height, 0);
     return Math.min(SPIKE_PULL_PX, height / 3) - Math.hypot(left - place.left, apart);
   });

@@ -2,7 +2,7 @@
 import uPlot from 'uplot';
 import { formatCount, formatDuration } from '../../core/format.ts';
 
-export type ChartKind = 'cdf' | 'p95' | 'failed';
+export type ChartKind = 'p95' | 'failed';
 
 /** An objective, drawn across the chart at its duration. */
 export interface ChartLimit {
@@ -15,7 +15,6 @@ export interface PlotLook {
   /** A slot picks a line's colour. No line is dashed, since a gap means that there was no sample. */
   lines: { slot: number; dimmed: boolean }[];
   limits: ChartLimit[];
-  /** The length of a point in time; 0 for a CDF. */
   stepMs: number;
 }
 
@@ -25,56 +24,49 @@ export interface PlotMarks {
   point: { x: number; y: number; slot: number } | null;
 }
 
-export const HEIGHTS: Record<ChartKind, number> = { p95: 250, failed: 90, cdf: 250 };
+export const HEIGHTS: Record<ChartKind, number> = { p95: 250, failed: 90 };
 /** A logarithmic axis has no place for zero. */
 export const LEAST_MS = 0.1;
 /** On a shorter axis, a single failure would look like an outage. */
 const LEAST_FAILURES = 5;
+const MAX_TICKS = 6;
 /** Round durations from 1 ms to 3 h, for an axis that spans several powers of ten. */
 const TICKS_MS = [
   1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 2e4, 6e4, 12e4, 3e5, 6e5, 18e5, 108e5,
 ];
 
-const cssValue = (name: string): string => getComputedStyle(document.documentElement).getPropertyValue(name);
+/** A canvas knows no variables, so an element resolves the theme's colour for it. */
+function themeColour(name: string): string {
+  document.head.style.color = `var(${name})`;
+  return getComputedStyle(document.head).color;
+}
+
 /** A model without a slot is drawn only where it failed. */
-const colourOf = (slot: number): string => cssValue(slot < 0 ? '--bad' : `--line-${slot}`);
+const colourOf = (slot: number): string => themeColour(slot < 0 ? '--bad' : `--line-${slot}`);
 
 export function plotOptions(look: PlotLook, width: number, marks: () => PlotMarks): uPlot.Options {
   const { kind, lines, limits, stepMs } = look;
   const axis: uPlot.Axis = {
-    stroke: () => cssValue('--muted'),
-    font: `11px ${cssValue('--font')}`,
-    grid: { stroke: () => cssValue('--rule'), width: 1 },
+    stroke: () => themeColour('--muted'),
+    font: `11px ${getComputedStyle(document.body).fontFamily}`,
+    grid: { stroke: () => themeColour('--rule'), width: 1 },
     ticks: { show: false },
   };
-  const duration = {
-    scale: {
-      time: false,
-      distr: 3,
-      range: (_, min, max) => durationRange([min, max, ...limits.map(({ ms }) => ms)]),
-    },
-    axis: {
-      splits: (chart, index, min, max) => durationTicks(min, max, index === 0 ? chart.width / 70 : 6),
-      filter: (_, splits) => splits,
-      values: (_, splits) => splits.map(formatDuration),
-    },
-  } satisfies Dimension;
-  const time: Dimension = {
-    scale: { range: ({ data: [x] }) => [(x[0] ?? 0) - stepMs / 2, (x[x.length - 1] ?? 0) + stepMs / 2] },
-    axis: { space: 70, values: (_, splits) => formatTicks(splits) },
-  };
-  const share: Dimension = {
-    scale: { range: [0, 1.01] },
-    axis: {
-      splits: [0, 0.25, 0.5, 0.75, 0.95],
-      values: (_, splits) => splits.map((part) => (part > 0 ? `p${part * 100}` : '')),
-    },
-  };
-  const count: Dimension = {
-    scale: { range: (_, __, max) => [0, Math.max(LEAST_FAILURES, max)] },
-    axis: { splits: (_, __, ___, max) => [0, max], values: (_, splits) => splits.map(formatCount) },
-  };
-  const [x, y] = kind === 'cdf' ? [duration, share] : [time, kind === 'p95' ? duration : count];
+  const limitsMs = limits.map(({ ms }) => ms);
+  const [yScale, yAxis]: [uPlot.Scale, uPlot.Axis] =
+    kind === 'p95'
+      ? [
+          { distr: 3, range: (_, min, max) => durationRange([min, max, ...limitsMs]) },
+          {
+            splits: (_, __, min, max) => durationTicks(min, max),
+            filter: (_, splits) => splits,
+            values: (_, splits) => splits.map(formatDuration),
+          },
+        ]
+      : [
+          { range: (_, __, max) => [0, Math.max(LEAST_FAILURES, max)] },
+          { splits: (_, __, ___, max) => [0, max], values: (_, splits) => splits.map(formatCount) },
+        ];
   return {
     width,
     height: HEIGHTS[kind],
@@ -82,10 +74,13 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
     padding: [10, 26, 0, 0],
     cursor: { show: false },
     legend: { show: false },
-    scales: { x: x.scale, y: y.scale },
+    scales: {
+      x: { range: ({ data: [x] }) => [(x[0] ?? 0) - stepMs / 2, (x[x.length - 1] ?? 0) + stepMs / 2] },
+      y: yScale,
+    },
     axes: [
-      { ...axis, ...x.axis, size: 26 },
-      { ...axis, ...y.axis, size: 50 },
+      { ...axis, size: 26, space: 80, values: (_, splits) => formatTicks(splits) },
+      { ...axis, ...yAxis, size: 50 },
     ],
     hooks: { draw: [(chart) => drawOver(chart, look, marks())] },
     series: [
@@ -95,7 +90,7 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
         return {
           stroke: colour,
           alpha: dimmed ? 0.3 : 1,
-          width: kind === 'cdf' ? 2 : 1.5,
+          width: 1.5,
           points: { show: false, filter: kind === 'p95' ? lonePoints : null, size: 5, fill: colour },
           ...(kind === 'failed' && { paths: uPlot.paths.bars?.({ size: [1] }), fill: colour, width: 0 }),
         };
@@ -104,34 +99,24 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
   };
 }
 
-interface Dimension {
-  scale: uPlot.Scale;
-  axis: uPlot.Axis;
-}
-
 /** A point with no neighbour makes no line, so it is drawn as a dot. */
 function lonePoints(chart: uPlot, series: number): number[] {
   const ys = Array.from(chart.data[series] ?? []);
   return ys.flatMap((y, index) => (y && (ys[index - 1] ?? ys[index + 1] ?? null) === null ? [index] : []));
 }
 
-function drawOver(chart: uPlot, { kind, limits }: PlotLook, { span, point }: PlotMarks): void {
+function drawOver(chart: uPlot, { limits }: PlotLook, { span, point }: PlotMarks): void {
   const { ctx, bbox } = chart;
   const unit = devicePixelRatio;
   const at = (value: number, scale: 'x' | 'y'): number => Math.round(chart.valToPos(value, scale, true));
   ctx.save();
-  ctx.fillStyle = cssValue('--text');
+  ctx.fillStyle = themeColour('--text');
   ctx.globalAlpha = 0.55;
-  for (const { ms } of limits) {
-    if (kind === 'cdf') ctx.fillRect(at(ms, 'x'), bbox.top, unit, bbox.height);
-    else ctx.fillRect(bbox.left, at(ms, 'y'), bbox.width, unit);
-  }
+  for (const { ms } of limits) ctx.fillRect(bbox.left, at(ms, 'y'), bbox.width, unit);
   if (span) {
-    const [from, to] = [
-      Math.max(bbox.left, at(span[0], 'x')),
-      Math.min(bbox.left + bbox.width, at(span[1], 'x')),
-    ];
-    ctx.fillStyle = cssValue('--accent');
+    const from = Math.max(bbox.left, at(span[0], 'x'));
+    const to = Math.min(bbox.left + bbox.width, at(span[1], 'x'));
+    ctx.fillStyle = themeColour('--accent');
     ctx.globalAlpha = 0.2;
     if (to >= from) ctx.fillRect(from - unit, bbox.top, to - from + 2 * unit, bbox.height);
   }
@@ -167,8 +152,8 @@ function durationRange(values: readonly (number | null)[]): [number, number] {
   ];
 }
 
-function durationTicks(min: number, max: number, most: number): number[] {
+function durationTicks(min: number, max: number): number[] {
   const inside = TICKS_MS.filter((ms) => ms >= min && ms <= max);
-  const step = Math.ceil(inside.length / most);
+  const step = Math.ceil(inside.length / MAX_TICKS);
   return inside.filter((_, index) => index % step === 0);
 }

@@ -8,8 +8,9 @@ import { LIST_TITLE_ID, measureOf, type PageAddress, spanOf } from './address.ts
 import { type Polled, usePoll } from './api.ts';
 import { Status } from './badge.tsx';
 import { Panel, Tabs } from './panel.tsx';
+import { phasesOf } from './phases.ts';
 import { type RequestColumn, RequestTable } from './request-table.tsx';
-import { Bar } from './track.tsx';
+import { Track } from './track.tsx';
 import {
   type AnyRecord,
   elapsedMs,
@@ -26,7 +27,7 @@ const LOG_POLL_MS = 10_000;
 
 interface RecentRequestsProps {
   overview: Overview;
-  /** Of the range, which may have models and apps that have made no call lately. */
+  /** Of the figures, which reach further back than the rows. */
   names?: Tails['names'];
   range: RangeName | null;
   address: PageAddress;
@@ -68,7 +69,7 @@ export function RecentRequests({ overview, names, range, address }: RecentReques
       kind: 'number',
       cell: (row) => formatTokens(row.outputTokens, row.tokenSource === 'estimated'),
     },
-    { title: 'Timeline', kind: 'bar', cell: (row) => <Bar record={row} scaleMs={scaleMs} /> },
+    { title: 'Timeline', kind: 'bar', cell: (row) => <Track phases={phasesOf(row)} scaleMs={scaleMs} /> },
   ];
   // An id names one request, so the other filters and the range could only hide it.
   const choice = (name: keyof typeof filter, values: readonly string[]): JSX.Element => (
@@ -89,7 +90,7 @@ export function RecentRequests({ overview, names, range, address }: RecentReques
   const searched = overview.log === 'off' ? 'in memory' : 'in memory or in the log';
   const place = id !== '' ? searched : span ? 'in that time' : range ? `in the last ${range}` : 'in memory';
   const menuOf = (key: 'model' | 'app'): string[] =>
-    [...overview[`${key}s`], ...(names?.[`${key}s`] ?? []), ...rows.map((row) => row[key] ?? '')].sort();
+    [...(names?.[`${key}s`] ?? []), ...rows.map((row) => row[key] ?? '')].sort();
   const heading = (
     <>
       {id !== '' ? (

@@ -1,6 +1,5 @@
 import type { JSX } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { formatDuration } from '../../core/format.ts';
 import { printable } from '../../core/text.ts';
 import { mainCause, wholeWait } from '../../explain/waits.ts';
 import type { Lookup } from '../views.ts';
@@ -11,8 +10,8 @@ import { CopyButton } from './copy-button.tsx';
 import { AllFacts } from './facts.tsx';
 import { endsSelection } from './request-table.tsx';
 import { TokenChart } from './token-chart.tsx';
-import { Attempts, Steps, TaskCalls } from './waterfalls.tsx';
-import { CAUSE_NAMES, formatName, hasReply, hasTimes, stallName } from './words.ts';
+import { Attempts, TaskCalls } from './waterfalls.tsx';
+import { CAUSE_NAMES, formatName, hasTimes } from './words.ts';
 
 interface RequestDetailsProps {
   id: string;
@@ -33,7 +32,6 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
       element?.close();
     };
   }, []);
-  useLayoutEffect(() => dialog.current?.scrollTo(0, 0), [id]);
   const polled = usePoll<Lookup>(
     `requests/${encodeURIComponent(id)}`,
     {},
@@ -46,7 +44,7 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
     // The second half of the double click that opened it lands on whatever is now under the pointer.
     wasClicked.current ||= event.detail < 2;
     if (!wasClicked.current) event.stopPropagation();
-    else if (isOnBackdrop(event) && !endsSelection(event)) event.currentTarget.close();
+    else if (event.target === event.currentTarget && !endsSelection(event)) event.currentTarget.close();
   };
   return (
     <dialog
@@ -65,28 +63,12 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
           Close
         </button>
       </header>
-      {(failure || data === null) && <Absence id={id} polled={{ ...polled, failure }} />}
-      {data && (
-        <div class={failure ? 'stale' : ''}>
-          <Explanation lookup={data} link={linkTo(data.request.id, data.publicUrl)} />
-          <Attempts record={data.request} />
-          {hasTimes(data.request) && <Steps record={data.request} />}
-          {data.request.task !== null && <TaskCalls id={data.request.id} onOpen={address.open} />}
-          <AllFacts {...data} />
-        </div>
-      )}
+      <article key={id}>
+        {(failure || data === null) && <Absence id={id} polled={{ ...polled, failure }} />}
+        {data && <Contents lookup={data} isStale={failure !== null} onOpen={address.open} />}
+      </article>
     </dialog>
   );
-}
-
-function isOnBackdrop({
-  target,
-  currentTarget,
-  offsetX,
-  clientY,
-}: JSX.TargetedMouseEvent<HTMLElement>): boolean {
-  const { width, top, bottom } = currentTarget.getBoundingClientRect();
-  return target === currentTarget && (offsetX < 0 || offsetX > width || clientY < top || clientY > bottom);
 }
 
 /** A request that passed no limit has no cause, but someone still took most of its time. */
@@ -97,30 +79,23 @@ function causeText({ request, why: { cause } }: Lookup): string {
   return `Cause: ${CAUSE_NAMES[cause] ?? printable(cause)}`;
 }
 
-function Explanation({ lookup, link }: { lookup: Lookup; link: string }): JSX.Element {
-  const { request, why, unusual, ticket } = lookup;
+function Contents(props: { lookup: Lookup; isStale: boolean; onOpen(id: string): void }): JSX.Element {
+  const { request, why, unusual, ticket, publicUrl } = props.lookup;
+  const hasChart = !!request.timeline?.length;
   return (
-    <>
+    <div class={props.isStale ? 'stale' : ''}>
       <div class={why.cause === null ? (unusual ? 'why warn' : 'why quiet') : 'why bad'}>
-        <p>{printable(why.text)}</p>
-        {unusual && <p class="unusual">{unusual}</p>}
-        <div>
-          <strong>{causeText(lookup)}</strong>
-          <CopyButton label="Copy link" text={link} />
-          <CopyButton label="Copy for a ticket" text={ticket} />
-        </div>
+        <h3>{printable(why.text)}</h3>
+        {unusual && <p>{unusual}</p>}
+        <strong>{causeText(props.lookup)}</strong>
+        <CopyButton label="Copy link" text={linkTo(request.id, publicUrl)} />
+        <CopyButton label="Copy for a ticket" text={ticket} />
       </div>
-      {hasTimes(request) && <TokenChart record={request} />}
-      {request.stalls.length > 0 && (
-        <p class="badges flags">
-          {request.stalls.map((stall) => (
-            <Badge key={stall.kind} tone="bad">
-              {stallName(stall, hasReply(request))}, flagged at {formatDuration(stall.atMs)}
-            </Badge>
-          ))}
-        </p>
-      )}
-    </>
+      {hasChart && <TokenChart record={request} />}
+      {hasTimes(request) && (request.attempts || !hasChart) && <Attempts record={request} />}
+      {request.task !== null && <TaskCalls id={request.id} onOpen={props.onOpen} />}
+      <AllFacts {...props.lookup} />
+    </div>
   );
 }
 

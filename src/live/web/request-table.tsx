@@ -18,15 +18,13 @@ interface RequestTableProps<Row> {
   onOpen(id: string): void;
 }
 
-type Restore = () => void;
-
 /** A pointer that has not moved for this long was left there, and freezes the rows no longer. */
 const POINTER_REST_MS = 30_000;
 const KEY_STEPS: Record<string, number> = { ArrowDown: 1, ArrowUp: -1, End: Infinity, Home: -Infinity };
 
 /**
  * A table that can change every second without moving the rows under the pointer, or taking away the one that
- * has the focus or selected text. It is one stop for Tab, and the arrow keys move within it.
+ * has the focus. It is one stop for Tab, and the arrow keys move within it.
  */
 export class RequestTable<Row extends AnyRecord> extends Component<RequestTableProps<Row>> {
   readonly #body = createRef<HTMLTableSectionElement>();
@@ -36,22 +34,14 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
   #focusedId: string | null = null;
   #pointerMovedAt: number | null = null;
 
-  /** A browser drops the focus and the selection of a row that is moved. */
-  override getSnapshotBeforeUpdate(): Restore {
-    const focused = document.activeElement;
-    const selection = getSelection();
-    const { anchorNode, anchorOffset = 0, focusNode, focusOffset = 0, isCollapsed } = selection ?? {};
-    return () => {
-      const dropped = document.activeElement === document.body && this.#body.current?.contains(focused);
-      if (dropped && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
-      if (isCollapsed || !stillHas(anchorNode, anchorOffset) || !stillHas(focusNode, focusOffset)) return;
-      const moved = selection?.anchorNode !== anchorNode || selection.focusNode !== focusNode;
-      if (moved) selection?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
-    };
+  /** A browser drops the focus of a row that is moved. */
+  override getSnapshotBeforeUpdate(): Element | null {
+    return document.activeElement;
   }
 
-  override componentDidUpdate(_props: unknown, _state: unknown, restore: Restore): void {
-    restore();
+  override componentDidUpdate(_props: unknown, _state: unknown, focused: Element | null): void {
+    const dropped = document.activeElement === document.body && this.#body.current?.contains(focused);
+    if (dropped && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
   }
 
   override render(): JSX.Element {
@@ -64,7 +54,7 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
     const moved = shown.length !== rows.length || shown.some((row, index) => row !== rows[index]);
     return (
       <table
-        class={frozen && moved ? 'requests frozen' : 'requests'}
+        class={frozen && moved ? 'frozen' : ''}
         aria-label={label}
         hidden={shown.length === 0}
         onPointerMove={this.#onPointerMove}
@@ -122,12 +112,8 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
   }
 
   #inUse(row: Row, index: number): boolean {
-    const element = this.#body.current?.rows[index];
-    if (!element) return false;
     if (row.id === this.#openedId && document.querySelector('dialog[open]')) return true;
-    const selection = getSelection();
-    const selected = selection?.isCollapsed === false && selection.containsNode(element, true);
-    return selected || element.contains(document.activeElement);
+    return this.#body.current?.rows[index]?.contains(document.activeElement) ?? false;
   }
 
   #row(row: Row, isCurrent: boolean, isTabStop: boolean): JSX.Element {
@@ -148,7 +134,13 @@ export class RequestTable<Row extends AnyRecord> extends Component<RequestTableP
     return (
       <tr key={row.id} data-id={row.id} class={stalled ? 'stalled' : ''} style={{ height }} onClick={open}>
         <td class="model">
-          <button type="button" tabIndex={isTabStop ? 0 : -1} aria-haspopup="dialog" onFocus={noteFocus}>
+          <button
+            type="button"
+            class="link"
+            tabIndex={isTabStop ? 0 : -1}
+            aria-haspopup="dialog"
+            onFocus={noteFocus}
+          >
             <Name name={row.model ?? row.path} />
           </button>
         </td>
@@ -175,8 +167,4 @@ export function endsSelection({ target }: MouseEvent): boolean {
 
 export function isStalledNow(row: AnyRecord): boolean {
   return row.outcome === null && row.stalledNow.length > 0;
-}
-
-function stillHas(node: Node | null | undefined, offset: number): node is Node {
-  return node?.isConnected === true && offset <= (node instanceof Text ? node : node.childNodes).length;
 }

@@ -1,122 +1,71 @@
 import type { JSX } from 'preact';
 import { counted, formatDuration } from '../../core/format.ts';
-import type { RequestMeasure } from '../../core/samples.ts';
-import type { Curves, ModelTail, Tails } from '../views.ts';
-import { type PageAddress, spanOf } from './address.ts';
+import type { ModelTail, Steps } from '../views.ts';
+import { measureOf, type PageAddress, spanOf } from './address.ts';
 import { Chart, type ChartLine } from './chart.tsx';
-import type { ChartLimit, PlotMarks } from './plot.ts';
+import type { ChartLimit } from './plot.ts';
 import { formatName, MEASURE_NAMES } from './words.ts';
 
-interface ChartedModel {
-  row: ModelTail;
-  /** Its place in `tails.models`. */
-  rank: number;
-  label: string;
-  /** -1 if it has no line. */
-  slot: number;
-}
+/** A model that has no line has slot -1. */
+export type ChartedModel = ModelTail & ChartLine;
 
-interface TailChartsProps {
-  tails: Tails;
-  measure: RequestMeasure;
-  models: readonly ChartedModel[];
+export function TailCharts(props: {
+  steps: Steps;
+  models: ChartedModel[];
   address: PageAddress;
-}
-
-export function TailCharts({ tails, measure, models, address }: TailChartsProps): JSX.Element {
-  const { cdf, trend, latestJudged } = tails;
-  const { choices } = address;
-  const charted = models.filter(({ slot }) => slot >= 0);
+}): JSX.Element {
+  const { steps, models, address } = props;
+  const drawn = models.filter(({ slot, figures }) => slot >= 0 && figures !== null);
   // No failure may hide for want of a line.
-  const failing = models.filter(({ row }) => row.failed > 0);
-  const hasChosen = charted.some(({ row }) => row.model === choices.model);
-  const drawn = charted.map(({ row }) => row).filter(({ figures }) => figures !== null);
+  const failing = models.filter(({ failed }) => failed > 0);
   // A logarithmic axis has no place for these, which are what a proxy without a queue has.
   const isInstant = drawn.every(({ figures }) => (figures?.max ?? 0) < 1);
   const noSamples =
     drawn.length === 0
-      ? `No request here has a sample of “${MEASURE_NAMES[measure]}”.`
+      ? `No request here has a sample of “${MEASURE_NAMES[measureOf(address.choices)]}”.`
       : isInstant
         ? 'Every sample is under 1 ms.'
         : 'Too few requests have finished.';
   const unfinished = drawn.reduce((sum, row) => sum + row.unfinished, 0);
-  const isCut = drawn.some(({ figures }) => (figures?.n ?? 0) > (latestJudged ?? Infinity));
-  const linesOf = (ys: Curves['ys'], of = charted): ChartLine[] =>
-    of.map(({ row, rank, label, slot }) => ({
-      label,
-      slot,
-      dimmed: hasChosen && row.model !== choices.model,
-      ys: ys[rank] ?? [],
-      counts: trend.counts[rank] ?? [],
-    }));
-  const list =
-    (outcome: string, of = charted) =>
-    (line: number, span: PlotMarks['span']) => {
-      const [since, until] =
-        span?.map((epochMs) => new Date(epochMs).toISOString().replace('.000', '')) ?? [];
-      address.listSlowest({ model: of[line]?.row.model ?? '', outcome, since, until });
-    };
-  const overTime = { x: trend.x, stepMs: trend.stepMs, chosen: spanOf(choices) };
-  const step = formatDuration(trend.stepMs);
+  const list = (outcome: string, row: ModelTail | undefined, span: number[]): void => {
+    const [since, until] = span.map((epochMs) => new Date(epochMs).toISOString().replace('.000', ''));
+    address.listSlowest({ model: row?.model ?? '', outcome, since, until });
+  };
+  const overTime = { ...steps, chosen: spanOf(address.choices) };
   return (
     <div class="charts">
       <Chart
         kind="p95"
-        title="p95 over time"
-        note={`for each ${step}`}
         emptyNote={noSamples}
         {...overTime}
-        lines={isInstant ? [] : linesOf(trend.ys)}
-        limits={limitsOf(drawn, 'p95')}
-        onPick={list('')}
+        lines={isInstant ? [] : drawn}
+        limits={limitsOf(drawn)}
+        onPick={(line, span) => list('', drawn[line], span)}
       />
       <Chart
         kind="failed"
-        title="Failures"
-        note={`in each ${step}`}
         emptyNote="None of these models' requests failed."
         {...overTime}
-        lines={linesOf(trend.failed, failing)}
+        lines={failing}
         limits={[]}
-        onPick={list('failed', failing)}
-      />
-      <Chart
-        kind="cdf"
-        title="Latency CDF"
-        note={isCut ? `of the latest ${latestJudged}, as in the verdict` : 'the share within a time'}
-        emptyNote={noSamples}
-        x={cdf.x}
-        stepMs={0}
-        chosen={null}
-        lines={isInstant ? [] : linesOf(cdf.ys)}
-        limits={limitsOf(drawn, null)}
-        onPick={list('')}
+        onPick={(line, span) => list('failed', failing[line], span)}
       />
       {unfinished > 0 && (
-        <p class="note unfinished">
-          {counted(unfinished, 'request')} stalled and never finished. A verdict and the CDF take such a
-          request as over any limit, and a percentile at the time that it had waited.
+        <p class="note">
+          {counted(unfinished, 'request')} stalled and never finished. A verdict takes such a request as over
+          any limit, and a percentile at the time that it had waited.
         </p>
       )}
     </div>
   );
 }
 
-/** The objectives of these rows, each once. A chart of one quantile has no use for those on another. */
-function limitsOf(rows: readonly ModelTail[], only: 'p95' | null): ChartLimit[] {
-  const limits = new Map<string, { ms: number; budgets: Set<string> }>();
-  for (const { budget, objectives } of rows) {
-    for (const { quantile, limitMs: ms } of objectives) {
-      if (only !== null && quantile !== only) continue;
-      const name = `${quantile} ${formatDuration(ms)}`;
-      limits.set(name, {
-        ms,
-        budgets: (limits.get(name)?.budgets ?? new Set<string>()).add(formatName(budget)),
-      });
-    }
-  }
-  return [...limits].map(([name, { ms, budgets }]) => ({
-    label: `${[...budgets].sort().join(', ')}: ${name}`,
-    ms,
-  }));
+/** Each objective once, with the budgets that have it. */
+function limitsOf(rows: readonly ModelTail[]): ChartLimit[] {
+  return [...new Set(rows.flatMap(({ p95LimitMs }) => p95LimitMs ?? []))].map((ms) => {
+    const budgets = new Set(
+      rows.filter((row) => row.p95LimitMs === ms).map(({ budget }) => formatName(budget)),
+    );
+    return { label: `${[...budgets].sort().join(', ')}: p95 ${formatDuration(ms)}`, ms };
+  });
 }

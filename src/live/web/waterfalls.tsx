@@ -1,23 +1,16 @@
-// The tables of a request's details that lay things out in time: its steps, its attempts and its task.
+// The parts of a request's details that lay things out in time: its attempts and its task.
 import type { ComponentChildren, JSX } from 'preact';
 import { formatCount, formatDuration } from '../../core/format.ts';
 import type { AttemptReason, AttemptRecord } from '../../core/record.ts';
 import { printable } from '../../core/text.ts';
 import type { TaskStep, TaskSteps } from '../views.ts';
 import { usePoll } from './api.ts';
-import { Badge, Name, type Tone } from './badge.tsx';
-import { pausesOf, phase, phasesOf, type TrackSegment, VISIBLE_PAUSE_MS } from './phases.ts';
-import { Track } from './track.tsx';
+import { Badge, Name, Status } from './badge.tsx';
+import { phase, phasesOf, type TrackSegment } from './phases.ts';
+import { BarKey, Track } from './track.tsx';
 import { type AnyRecord, elapsedMs, formatName, stallNames } from './words.ts';
 
 const TASK_POLL_MS = 2000;
-const STEP_TONES: Record<TaskStep['state'], Tone> = {
-  client_closed: 'warn',
-  ok: 'good',
-  open: 'busy',
-  failed: 'warn',
-  stalled: 'bad',
-};
 const REASON_NAMES: Record<AttemptReason, string> = {
   first: 'First',
   slow: 'After a slow one',
@@ -26,174 +19,106 @@ const REASON_NAMES: Record<AttemptReason, string> = {
 };
 
 interface WaterfallRow {
-  key: string;
-  number?: number;
   name: ComponentChildren;
-  segments: TrackSegment[];
-  state?: ComponentChildren;
+  /** What is added to the times of `phases`. */
+  offsetMs?: number;
+  phases: TrackSegment[];
+  tookMs: number;
   isCurrent?: boolean;
 }
 
-function Waterfall(props: {
-  label: string;
-  subject: string;
-  rows: WaterfallRow[];
-  scaleMs: number;
-}): JSX.Element {
+function Waterfall({ label, rows }: { label: string; rows: WaterfallRow[] }): JSX.Element {
+  const shifted = rows.map(({ phases, offsetMs = 0 }) =>
+    phases.flatMap(({ look, fromMs, toMs }) => phase(look, fromMs + offsetMs, toMs + offsetMs)),
+  );
+  const scaleMs = Math.max(...shifted.flat().map(({ toMs }) => toMs));
   return (
-    <table
-      class={props.rows.some((row) => 'state' in row) ? 'timeline long-names' : 'timeline'}
-      aria-label={props.label}
-    >
-      <thead>
-        <tr>
-          <th>{props.subject}</th>
-          <th>Timeline</th>
-          <th class="number">Took</th>
-          <th class="number">Ended at</th>
-        </tr>
-      </thead>
-      <tbody>
-        {props.rows.map(({ key, number, name, segments, state, isCurrent }) => {
-          const toMs = endOf(segments);
-          return (
-            <tr key={key} aria-current={isCurrent}>
-              <th scope="row">
-                {number && <span class="note">{number}. </span>}
-                {name} {state}
-              </th>
-              <td>
-                <Track phases={segments} scaleMs={props.scaleMs} />
-              </td>
-              <td class="number">{formatDuration(toMs - (segments[0]?.fromMs ?? 0))}</td>
-              <td class="number">{formatDuration(toMs)}</td>
-            </tr>
-          );
-        })}
-      </tbody>
-    </table>
+    <figure>
+      <figcaption>
+        {label} <BarKey />
+      </figcaption>
+      <ol class="waterfall" aria-label={label}>
+        {rows.map(({ name, tookMs, isCurrent }, index) => (
+          <li key={index} aria-current={isCurrent}>
+            <span class="badges">{name}</span>
+            <Track phases={shifted[index] ?? []} scaleMs={scaleMs} />
+            <span class="number">{formatDuration(tookMs)}</span>
+          </li>
+        ))}
+      </ol>
+    </figure>
   );
 }
 
-function waitThenReply(fromMs: number, firstTokenMs: number | null, toMs: number): TrackSegment[] {
-  return [
-    ...phase('Waiting', 'waiting', fromMs, firstTokenMs ?? toMs),
-    ...phase('Reply', 'generating', firstTokenMs, toMs),
-  ];
+/** A request that made one attempt has one row. */
+export function Attempts({ record }: { record: AnyRecord }): JSX.Element {
+  const rows = record.attempts?.map((attempt) => attemptRow(attempt, record));
+  const only = { name: 'This request', phases: phasesOf(record), tookMs: elapsedMs(record) };
+  return <Waterfall label={rows ? 'Attempts' : 'Timeline'} rows={rows ?? [only]} />;
 }
 
-function pause(gap: TaskStep['gap'], startMs: number): TrackSegment[] {
-  if (gap === null || gap.ms < VISIBLE_PAUSE_MS) return [];
-  return phase('Gap', 'silence', startMs + gap.atMs, startMs + gap.atMs + gap.ms);
-}
-
-function endOf(segments: readonly TrackSegment[]): number {
-  return Math.max(0, ...segments.map(({ toMs }) => toMs));
-}
-
-export function Steps({ record }: { record: AnyRecord }): JSX.Element {
-  const rows = phasesOf(record).map((step) => {
-    const inside =
-      step.look === 'generating' ? pausesOf(record).filter(({ toMs }) => toMs <= step.toMs + 1) : [];
-    return { key: step.name, name: step.name, segments: [step, ...inside] };
-  });
-  return <Waterfall label="Timeline" subject="Step" rows={rows} scaleMs={elapsedMs(record)} />;
-}
-
-export function Attempts({ record }: { record: AnyRecord }): JSX.Element | null {
-  const endMs = elapsedMs(record);
-  const rows = (record.attempts ?? []).map((attempt, index) => ({
-    key: `${index}`,
-    name: (
-      <>
-        {REASON_NAMES[attempt.reason] ?? formatName(attempt.reason)}
-        {attempt.replica && <span class="note"> on {formatName(attempt.replica)}</span>}
-      </>
-    ),
-    state: <AttemptState attempt={attempt} record={record} />,
-    segments: attemptSegments(attempt, record),
-  }));
-  return rows.length === 0 ? null : (
-    <Waterfall label="Attempts" subject="Attempt" rows={rows} scaleMs={endMs} />
-  );
-}
-
-/** Of a loser, only the silence until it was flagged is known, so nothing after that is drawn as generating. */
-function attemptSegments(attempt: AttemptRecord, record: AnyRecord): TrackSegment[] {
-  const { startMs, firstTokenMs, stalls, won } = attempt;
+function attemptRow(attempt: AttemptRecord, record: AnyRecord): WaterfallRow {
+  const { reason, replica, startMs, won, outcome, error, stalls } = attempt;
   const endMs = attempt.totalMs ?? elapsedMs(record);
-  const stall = stalls.find(({ kind }) => kind === 'gap');
-  if (won || !stall)
-    return [...waitThenReply(startMs, firstTokenMs, endMs), ...(won ? pausesOf(record) : [])];
-  const silentFromMs = Math.max(firstTokenMs ?? 0, stall.atMs - (stall.limitMs ?? 0));
-  return [
-    ...waitThenReply(startMs, firstTokenMs, silentFromMs),
-    ...phase('Gap', 'silence', silentFromMs, stall.atMs),
-    ...phase('After', 'waiting', stall.atMs, endMs),
-  ];
-}
-
-function AttemptState({ attempt, record }: { attempt: AttemptRecord; record: AnyRecord }): JSX.Element {
-  const { won, outcome, error, stalls } = attempt;
   const ending = formatName(outcome ?? 'open') + (error ? `: ${formatName(error)}` : '');
   const failed = outcome !== null && outcome !== 'ok' && outcome !== 'cancelled';
-  return (
-    <span class="badges">
+  const name = (
+    <>
+      {REASON_NAMES[reason] ?? formatName(reason)}
+      {replica && <span class="note">on {formatName(replica)}</span>}
       {won && <Badge tone="good">won</Badge>}
       {(failed || !won) && <Badge tone={failed ? 'warn' : 'quiet'}>{ending}</Badge>}
       {stalls.length > 0 && <Badge tone="bad">stalled: {stallNames(record, stalls)}</Badge>}
-    </span>
+    </>
   );
+  const phases = won ? phasesOf(record, startMs) : loserPhases(attempt, endMs);
+  return { name, phases, tookMs: endMs - startMs };
+}
+
+/** Of a loser, only the silence until it was flagged is known, so nothing after that is drawn as generating. */
+function loserPhases({ startMs, firstTokenMs, stalls }: AttemptRecord, endMs: number): TrackSegment[] {
+  const stall = stalls.find(({ kind }) => kind === 'gap');
+  const silentFromMs = stall ? Math.max(firstTokenMs ?? 0, stall.atMs - (stall.limitMs ?? 0)) : endMs;
+  return [
+    ...phase('waiting', startMs, endMs),
+    ...phase('generating', firstTokenMs, silentFromMs),
+    ...phase('silence', silentFromMs, stall?.atMs ?? null),
+  ];
 }
 
 /** The calls and stages of the request's task. A lone call has nothing to show. */
 export function TaskCalls({ id, onOpen }: { id: string; onOpen(id: string): void }): JSX.Element | null {
   const options = { fromLog: true, everyMs: TASK_POLL_MS, isFinal: ({ ended }: TaskSteps) => ended };
   const { data, failure } = usePoll<TaskSteps>(`requests/${encodeURIComponent(id)}/task`, {}, options);
-  if (data === null) return failure && <p class="left-out">The task's other calls could not be read.</p>;
+  if (data === null) return failure && <p class="more">The task's other calls could not be read.</p>;
   const { steps, leftOut, summary } = data;
   if (steps.length < 2) return null;
-  const startedAt = steps[0]?.startedAtEpochMs ?? 0;
-  const rows = steps.flatMap((step, index): WaterfallRow[] => {
-    const fromMs = step.startedAtEpochMs - startedAt;
-    const firstTokenMs = step.firstTokenMs === null ? null : fromMs + step.firstTokenMs;
-    const { id: callId, state } = step;
-    const name = <Name name={step.name} />;
-    const toMs = fromMs + step.elapsedMs;
-    const row = {
-      key: callId ?? `${index}`,
-      isCurrent: callId === id,
-      number: step.number,
-      name:
-        callId === null || callId === id ? (
-          <>
-            {name} <span class="mark">{callId === null ? 'stage' : 'this call'}</span>
-          </>
-        ) : (
-          <button type="button" class="link" onClick={() => onOpen(callId)}>
-            {name}
-          </button>
-        ),
-      state: state !== 'ok' && <Badge tone={STEP_TONES[state]}>{state}</Badge>,
-      segments: [...waitThenReply(fromMs, firstTokenMs, toMs), ...pause(step.gap, fromMs)],
-    };
-    if (step.pause === undefined) return [row];
-    const segments = phase('Pause', 'waiting', toMs, toMs + step.pause.ms);
-    return [
-      row,
-      { key: `after ${row.key}`, name: <span class="note">{printable(step.pause.name)}</span>, segments },
-    ];
-  });
-  const scaleMs = Math.max(...rows.map(({ segments }) => endOf(segments)));
+  const rowsOf = ({ line, startedAtEpochMs, number, pause }: TaskStep): WaterfallRow[] => {
+    const offsetMs = startedAtEpochMs - (steps[0]?.startedAtEpochMs ?? 0);
+    if (line.type === 'stage') return [plainRow(`stage ${line.stage}`, offsetMs, line.totalMs)];
+    const isCurrent = line.id === id;
+    const name = (
+      <>
+        <button type="button" class="link" onClick={() => onOpen(line.id)}>
+          {number}. <Name name={line.model ?? line.path} />
+        </button>
+        {isCurrent && <span class="mark">this call</span>}
+        {(line.outcome !== 'ok' || line.stalls.length > 0) && <Status record={line} />}
+      </>
+    );
+    const row = { name, offsetMs, phases: phasesOf(line), tookMs: elapsedMs(line), isCurrent };
+    return pause ? [row, plainRow(pause.name, offsetMs + row.tookMs, pause.ms)] : [row];
+  };
   return (
     <div class={failure ? 'stale' : ''}>
-      {summary && (
-        <div class="why quiet">
-          <p>{printable(summary)}</p>
-        </div>
-      )}
-      <Waterfall label="The task's calls" subject="The task's calls" rows={rows} scaleMs={scaleMs} />
-      {leftOut > 0 && <p class="left-out">Calls further from this one, left out: {formatCount(leftOut)}</p>}
+      {summary && <p class="why quiet">{printable(summary)}</p>}
+      <Waterfall label="The task's calls" rows={steps.flatMap(rowsOf)} />
+      {leftOut > 0 && <p class="more">Calls further from this one, left out: {formatCount(leftOut)}</p>}
     </div>
   );
+}
+
+function plainRow(text: string, offsetMs: number, tookMs: number): WaterfallRow {
+  const name = <span class="note">{printable(text)}</span>;
+  return { name, offsetMs, phases: phase('waiting', 0, tookMs), tookMs };
 }

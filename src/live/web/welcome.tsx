@@ -2,17 +2,14 @@ import type { JSX } from 'preact';
 import type { Overview } from '../views.ts';
 import { formatName } from './words.ts';
 
+const UNDER_RUN =
+  "The command's calls to a model will show here. For a server of your own, name it with --host.";
+
 /** What to do when no call to a model has come yet. */
-export function Welcome({ overview: { proxyUrl, upstreams, kept } }: { overview: Overview }): JSX.Element {
+export function Welcome({ overview }: { overview: Overview }): JSX.Element {
+  const { proxyUrl, kept } = overview;
   // Under `run` there is no address to give an app.
-  if (proxyUrl === '') {
-    return (
-      <section class="welcome" aria-labelledby="welcome-title">
-        <h2 id="welcome-title">Waiting for the first request</h2>
-        <p>The command's calls to a model will show here. For a server of your own, name it with --host.</p>
-      </section>
-    );
-  }
+  const upstreams = proxyUrl === '' ? [] : overview.upstreams;
   // A proxy that listens on every address is reached by the same name as this page.
   const origin = proxyUrl.replace(/\/\/(0\.0\.0\.0|\[::\])/, `//${location.hostname}`);
   const openai = upstreams.find(({ variable }) => variable === 'OPENAI_BASE_URL');
@@ -25,7 +22,7 @@ export function Welcome({ overview: { proxyUrl, upstreams, kept } }: { overview:
   return (
     <section class="welcome" aria-labelledby="welcome-title">
       <h2 id="welcome-title">Waiting for the first request</h2>
-      <p>Set your app's base URL to the proxy.</p>
+      <p>{proxyUrl === '' ? UNDER_RUN : "Set your app's base URL to the proxy."}</p>
       {upstreams.map(({ name, variable, basePath, hint }) => (
         <pre key={name}>
           {`${variable}=${origin}${basePath}`}

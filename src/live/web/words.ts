@@ -98,10 +98,6 @@ export function zoneName(date = new Date()): string {
   return offset.replace('GMT', 'UTC').replace(/\+0$/, '');
 }
 
-export function formatPercent(share: number | null): string {
-  return share === null ? '-' : `${Number((share * 100).toPrecision(3))}%`;
-}
-
 /** A record that another tool logged may have no total. */
 export function elapsedMs(record: AnyRecord): number {
   return record.outcome === null ? record.ageMs : (record.totalMs ?? 0);
