@@ -1,6 +1,7 @@
 # docker compose up                                               demo traffic
 # TAILSPAN_UPSTREAM=https://api.openai.com/v1 docker compose up   your own, sent to localhost:4080
 # TAILSPAN_CONFIG=./tailspan.yaml docker compose up               with your upstreams and budgets
+# COMPOSE_PROFILES=database docker compose up                     with PostgreSQL, which keeps the records
 #
 # Grafana is at http://localhost:3000. Nothing here asks for a login, so every port stays on loopback.
 # Only the proxy prints here. For another service's log, run `docker compose logs NAME`.
@@ -20,6 +21,7 @@ services:
       TAILSPAN_CONFIG: ${TAILSPAN_CONFIG:+/etc/tailspan.yaml}
       TAILSPAN_NOTIFY: ${TAILSPAN_NOTIFY:-}
       TAILSPAN_ADMIN_TOKEN: ${TAILSPAN_ADMIN_TOKEN:-}
+      TAILSPAN_DATABASE: ${COMPOSE_PROFILES:+postgres://tailspan:tailspan@postgres/tailspan}
       TAILSPAN_METRICS_NATIVE: ${TAILSPAN_METRICS_NATIVE:-true}
       OTEL_EXPORTER_OTLP_ENDPOINT: http://tempo:4318
     ports:
@@ -37,6 +39,18 @@ services:
     # Open streams get `drain` (10m) to finish, and telemetry 10 s more. An idle proxy stops at once.
     stop_grace_period: 10m20s
     depends_on: [tempo]
+    restart: unless-stopped
+
+  postgres:
+    profiles: [database]
+    image: postgres:17.6
+    attach: false
+    # It has no port on the host. For SQL, run `docker compose exec postgres psql -U tailspan`.
+    environment:
+      POSTGRES_USER: tailspan
+      POSTGRES_PASSWORD: tailspan
+    volumes:
+      - postgres:/var/lib/postgresql/data
     restart: unless-stopped
 
   prometheus:
@@ -118,6 +132,7 @@ configs:
 
 volumes:
   tailspan:
+  postgres:
   prometheus:
   alertmanager:
   tempo:

@@ -6,6 +6,7 @@ export const LIMITS = {
   agentRequest: { title: 'CPU for an agent request', most: 4, unit: '×' },
   agentRound: { title: 'Most CPU in one round under agents', most: 80, unit: 'ms' },
   openStream: { title: 'Memory for an open stream, at 4,000', most: 32, unit: 'KB' },
+  slot: { title: 'A slot through the database, at p50', most: 5, unit: 'ms' },
 };
 
 /** Prints each result against its limit, and says whether all are within theirs. */

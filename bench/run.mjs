@@ -240,6 +240,32 @@ const PARTS = {
     results.push({ limit: LIMITS.openStream, value: median(tables.get(4000).tailspan) });
   },
 
+  async slot({ upstream }) {
+    const database = process.env.BENCH_DATABASE;
+    if (!database) {
+      console.log('\nThe slot is left out: BENCH_DATABASE does not name a PostgreSQL database to write to.');
+      return;
+    }
+    const capped = { upstreams: [{ name: 'default', url: upstream.url, maxConcurrent: 8 }] };
+    const configs = {
+      'no database': capped,
+      'no slot needed': { database },
+      'a slot': { database, ...capped },
+    };
+    const targets = [];
+    for (const [name, config] of Object.entries(configs))
+      targets.push({ ...(await startTarget('tailspan', upstream.url, config)), name });
+    const rounds = await interleaved(targets, async (target) => {
+      const firstTokens = [];
+      for (let index = 0; index < 200; index++)
+        firstTokens.push((await ask(target, { events: 1 })).firstTokenMs);
+      return median(firstTokens);
+    });
+    for (const target of targets) target.stop();
+    print('First token of calls sent back to back, ms at p50', rounds, { ratios: false });
+    results.push({ limit: LIMITS.slot, value: median(rounds['a slot']) - median(rounds['no database']) });
+  },
+
   report() {
     console.log('\nReading logs');
     const { status } = spawnSync(process.execPath, [fileURLToPath(new URL('report.mjs', import.meta.url))], {
@@ -272,7 +298,7 @@ const [tailspan] = targets;
 
 // These parts have proxies of their own, whose spans must not be counted with these.
 const [early, late] = [false, true].map((own) =>
-  chosen.filter((part) => ['memory', 'report'].includes(part) === own),
+  chosen.filter((part) => ['memory', 'slot', 'report'].includes(part) === own),
 );
 for (const part of early) await PARTS[part]({ targets, upstream });
 if (tailspan.requests > 0) {

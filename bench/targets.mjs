@@ -73,10 +73,15 @@ export async function waitFor(what, isDone) {
   }
 }
 
-export async function startTarget(name, upstream) {
+/** `config` is tailspan's own. */
+export async function startTarget(name, upstream, config) {
   const dir = mkdtempSync(join(tmpdir(), 'tailspan-bench-'));
   const [port, adminPort] = [await freePort(), await freePort()];
   const { command, env, ...rest } = RECIPES[name]({ dir, port, adminPort, upstream });
+  if (config) {
+    env.TAILSPAN_CONFIG = join(dir, 'config.yaml');
+    writeFileSync(env.TAILSPAN_CONFIG, JSON.stringify(config));
+  }
   const output = openSync(join(dir, 'output'), 'w');
   const child = spawn(command[0], command.slice(1), {
     cwd: dir,

@@ -8,7 +8,8 @@ spec:
     kind: Deployment
     name: tailspan
   minReplicas: 2
-  maxReplicas: 10
+  # At most your smallest maxConcurrent: while the database is down, each pod keeps at least one slot.
+  maxReplicas: 8
   metrics:
     # Of the 500m requested, so 0.4 of a core. A replica relays on one thread, and must never fill it.
     - type: Resource

@@ -6,8 +6,9 @@ data:
   tailspan.yaml: |
     # When you raise this, raise terminationGracePeriodSeconds with it.
     drain: 10m
-    # Where people open the live page. Without it, a notification's link needs `kubectl port-forward`.
-    # publicUrl: https://tailspan.example.com
+    # Where links lead. This works with `kubectl port-forward service/tailspan-page 9464`.
+    # Once that Service has an ingress, put its address here.
+    publicUrl: http://localhost:9464
     log:
       maxSize: 1GB
     # Native histograms need a line in the scrape set-up too, and leave your own `_bucket` queries empty.
@@ -18,3 +19,5 @@ data:
       - name: default
         # Put your provider or model server here.
         url: http://vllm:8000/v1
+        # Over all pods together.
+        # maxConcurrent: 8

@@ -45,6 +45,12 @@ spec:
           env:
             - name: TAILSPAN_CONFIG
               value: /etc/tailspan/tailspan.yaml
+            # Not optional: without it, each pod would take the whole of a cap.
+            - name: TAILSPAN_DATABASE
+              valueFrom:
+                secretKeyRef:
+                  name: tailspan-database
+                  key: url
             - name: TAILSPAN_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef:

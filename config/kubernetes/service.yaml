@@ -1,4 +1,3 @@
-# The admin port is left out: each replica has its own figures, so it is scraped pod by pod.
 apiVersion: v1
 kind: Service
 metadata:

@@ -10,7 +10,7 @@ const folder = join(ROOT, 'config/kubernetes');
 const read = (file) => parse(readFileSync(join(folder, file), 'utf8'));
 const byKind = Object.fromEntries(
   readdirSync(folder, { recursive: true })
-    .filter((file) => file.endsWith('.yaml'))
+    .filter((file) => file.endsWith('.yaml') && file !== 'page-service.yaml')
     .map(read)
     .map((manifest) => [manifest.kind, manifest]),
 );
@@ -58,6 +58,21 @@ test('the log has a volume with room for it, since the root is read-only', () =>
 test('native histograms are off until their lines are uncommented', () => {
   expect(settingsInPod().metrics.native).toBe(false);
   expect(settingsInPod((text) => text.replace(/^# (metrics:| +native:)/gm, '$1')).metrics.native).toBe(true);
+});
+
+test('pods need the database, and are never more than the cap that the config suggests', () => {
+  const { secretKeyRef } = container.env.find(({ name }) => name === 'TAILSPAN_DATABASE').valueFrom;
+  expect(secretKeyRef).toEqual({ name: 'tailspan-database', key: 'url' });
+  const [upstream] = settingsInPod((text) => text.replace('# maxConcurrent', 'maxConcurrent')).upstreams;
+  expect(byKind.HorizontalPodAutoscaler.spec.maxReplicas).toBeLessThanOrEqual(upstream.maxConcurrent);
+});
+
+test("links lead to the page's service", () => {
+  const { selector, ports } = read('page-service.yaml').spec;
+  const { admin, publicUrl } = settingsInPod();
+  expect(selector).toEqual(template.metadata.labels);
+  expect(portNamed(ports[0].targetPort)).toBe(admin.port);
+  expect(Number(new URL(publicUrl).port)).toBe(ports[0].port);
 });
 
 test('everything selects the pods', () => {

@@ -114,6 +114,16 @@ describeWith({ programs: ['docker-compose'] }, 'the compose stack', () => {
     expect(label.replace(/\$\{(\w+)\}/, (_, name) => prometheus.environment[name])).toBe(address);
   });
 
+  test('the profile `database` adds PostgreSQL, and only then does the proxy look for it', async () => {
+    expect(loadSettings({}, services.tailspan.environment).database).toBeNull();
+    const { tailspan, postgres } = await servicesWith({ COMPOSE_PROFILES: 'database' });
+    const { POSTGRES_USER: user, POSTGRES_PASSWORD: password } = postgres.environment;
+    expect(loadSettings({}, tailspan.environment).database.url).toBe(
+      `postgres://${user}:${password}@postgres/${user}`,
+    );
+    expect(postgres.ports).toBeUndefined();
+  });
+
   test('has native histograms on at both ends', () => {
     expect(loadSettings({}, services.tailspan.environment).metrics.native).toBe(true);
     expect(yamlIn(services.prometheus).scrape_configs[0].scrape_native_histograms).toBe(true);
