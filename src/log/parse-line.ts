@@ -1,17 +1,5 @@
 // Logs come from other releases and other tools too. A field that is missing or of the wrong type is null.
-import {
-  type Api,
-  type AttemptReason,
-  type Cause,
-  type EngineLoad,
-  FORMAT_VERSION,
-  type Outcome,
-  type PromptPart,
-  type StallKind,
-  type TaskSource,
-  type TokenSource,
-  type Transport,
-} from '../core/record.ts';
+import { type EngineLoad, FORMAT_VERSION } from '../core/record.ts';
 import { nameOf } from '../core/text.ts';
 import { type Fields, isFields } from '../protocols/dialects/values.ts';
 import { readIsoTime } from './iso-time.ts';
@@ -34,6 +22,9 @@ const OPTIONAL_AMOUNTS = [
   'serverQueueMs',
   'prefillMs',
 ] as const;
+const OPTIONAL_NAMES = ['promptChange', 'socketId', 'instance'] as const;
+/** Stands for a missing name, and is in no list of them. */
+const UNKNOWN = 'unknown' as never;
 
 export class LineParser {
   /** How often each field held a value that could not be used. */
@@ -58,27 +49,25 @@ export class LineParser {
     const id = this.#name(fields.id, 'id');
     if (id === null) return 'broken';
     if (fields.type === 'client') {
-      return {
-        ...line,
-        type: 'client',
-        id,
-        totalMs,
-        firstTokenMs: this.#amount(fields.firstTokenMs, 'firstTokenMs'),
-      };
+      const firstTokenMs = this.#amount(fields.firstTokenMs, 'firstTokenMs');
+      return { ...line, type: 'client', id, totalMs, firstTokenMs };
     }
-    const names = {
+    return {
+      ...line,
+      type: 'stall',
+      id,
+      budget,
       traceId: this.#name(fields.traceId, 'traceId'),
       upstream: this.#name(fields.upstream, 'upstream'),
-      api: this.#name(fields.api, 'api') as Api | null,
+      api: this.#name(fields.api, 'api'),
       app: this.#name(fields.app, 'app'),
       model: this.#name(fields.model, 'model'),
       replica: this.#name(fields.replica, 'replica'),
       providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
+      ...this.#stall(fields),
     };
-    return { ...line, type: 'stall', id, budget, ...names, ...this.#stall(fields) };
   }
 
-  // The casts let through names that a later release may add.
   #request(fields: Fields): LoggedRequest {
     const status = this.#amount(fields.status, 'status');
     const error = this.#name(fields.error, 'error');
@@ -94,16 +83,16 @@ export class LineParser {
       upstream: this.#name(fields.upstream, 'upstream'),
       method: this.#name(fields.method, 'method') ?? '',
       path: this.#name(fields.path, 'path') ?? '',
-      api: this.#name(fields.api, 'api') as Api | null,
+      api: this.#name(fields.api, 'api'),
       model: this.#name(fields.model, 'model'),
       responseModel: this.#name(fields.responseModel, 'responseModel'),
       app: this.#name(fields.app, 'app'),
       task: this.#name(fields.task, 'task'),
-      taskSource: this.#name(fields.taskSource, 'taskSource') as TaskSource | null,
+      taskSource: this.#name(fields.taskSource, 'taskSource'),
       budget: this.#name(fields.budget, 'budget') ?? 'default',
       stream: typeof fields.stream === 'boolean' ? fields.stream : firstTokenMs !== null,
       status,
-      outcome: (this.#name(outcome, 'outcome') ?? 'unknown') as Outcome,
+      outcome: this.#name(outcome, 'outcome') ?? UNKNOWN,
       error,
       finishReason: this.#name(fields.finishReason, 'finishReason'),
       inFlight: this.#amount(fields.inFlight, 'inFlight'),
@@ -123,12 +112,12 @@ export class LineParser {
       outputTokens: this.#amount(fields.outputTokens, 'outputTokens'),
       reasoningTokens: this.#amount(fields.reasoningTokens, 'reasoningTokens'),
       cachedTokens: this.#amount(fields.cachedTokens, 'cachedTokens'),
-      tokenSource: this.#name(fields.tokenSource, 'tokenSource') as TokenSource | null,
+      tokenSource: this.#name(fields.tokenSource, 'tokenSource'),
       tokensPerSecond: this.#amount(fields.tokensPerSecond, 'tokensPerSecond'),
       stalls: this.#stalls(fields.stalls),
       uploadMs: this.#amount(fields.uploadMs, 'uploadMs'),
       committedMs: this.#amount(fields.committedMs, 'committedMs'),
-      transport: this.#name(fields.transport, 'transport') as Transport | null,
+      transport: this.#name(fields.transport, 'transport'),
       timed: typeof fields.timed === 'boolean' ? fields.timed : null,
       replica: this.#name(fields.replica, 'replica'),
       providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
@@ -142,17 +131,15 @@ export class LineParser {
       const amount = this.#amount(fields[field], field);
       if (amount !== null) request[field] = amount;
     }
-    const promptChange = this.#name(fields.promptChange, 'promptChange');
-    if (promptChange !== null) request.promptChange = promptChange as PromptPart;
+    for (const field of OPTIONAL_NAMES) {
+      const name = this.#name<never>(fields[field], field);
+      if (name !== null) request[field] = name;
+    }
     if (Array.isArray(tools)) request.tools = tools.flatMap((tool) => this.#name(tool, 'tools') ?? []);
     else this.#reject(tools, 'tools');
     if (isFields(engine)) request.engine = this.#engine(engine);
     else this.#reject(engine, 'engine');
     if (fields.replicaSick === true) request.replicaSick = true;
-    const socketId = this.#name(fields.socketId, 'socketId');
-    if (socketId !== null) request.socketId = socketId;
-    const instance = this.#name(fields.instance, 'instance');
-    if (instance !== null) request.instance = instance;
     if (isFields(headers)) request.headers = this.#headers(headers);
     else this.#reject(headers, 'headers');
     if (Array.isArray(attempts) && attempts.every(isFields)) {
@@ -179,11 +166,11 @@ export class LineParser {
   #attempt(fields: Fields, index: number): LoggedAttempt {
     return {
       replica: this.#name(fields.replica, 'replica'),
-      reason: (this.#name(fields.reason, 'reason') ?? (index === 0 ? 'first' : 'unknown')) as AttemptReason,
+      reason: this.#name(fields.reason, 'reason') ?? (index === 0 ? 'first' : UNKNOWN),
       startMs: this.#amount(fields.startMs, 'startMs') ?? 0,
       firstTokenMs: this.#amount(fields.firstTokenMs, 'firstTokenMs'),
       totalMs: this.#amount(fields.totalMs, 'totalMs'),
-      outcome: this.#name(fields.outcome, 'outcome') as Outcome | null,
+      outcome: this.#name(fields.outcome, 'outcome'),
       error: this.#name(fields.error, 'error'),
       stalls: this.#stalls(fields.stalls),
       providerRequestId: this.#name(fields.providerRequestId, 'providerRequestId'),
@@ -199,13 +186,11 @@ export class LineParser {
   }
 
   #stall(fields: Fields): LoggedStall {
-    const kind = (this.#name(fields.kind, 'kind') ?? 'unknown') as StallKind;
-    const cause = this.#name(fields.cause, 'cause') as Cause | null;
     return {
-      kind,
+      kind: this.#name(fields.kind, 'kind') ?? UNKNOWN,
       atMs: this.#amount(fields.atMs, 'atMs'),
       limitMs: this.#amount(fields.limitMs, 'limitMs'),
-      cause,
+      cause: this.#name(fields.cause, 'cause'),
     };
   }
 
@@ -213,10 +198,10 @@ export class LineParser {
     return isAmount(value) ? value : this.#reject(value, field);
   }
 
-  /** Other tools number their ids and tasks. */
-  #name(value: unknown, field: string): string | null {
-    if (typeof value === 'string') return nameOf(value);
-    return typeof value === 'number' ? String(value) : this.#reject(value, field);
+  /** Other tools number their ids and tasks. The cast lets through names that a later release may add. */
+  #name<Name extends string = string>(value: unknown, field: string): Name | null {
+    const text = typeof value === 'number' ? String(value) : value;
+    return typeof text === 'string' ? (nameOf(text) as Name | null) : this.#reject(value, field);
   }
 
   /** Empty when there is no usable time. */

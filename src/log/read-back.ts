@@ -1,9 +1,8 @@
 // Reads log files from their ends, for a reader that wants only the latest of a large log.
 import { type FileHandle, open } from 'node:fs/promises';
 import { errorCode } from '../core/text.ts';
-import { begunEpochMs, mayHold } from './file-times.ts';
 import { type LogFilter, lineTest, writtenEpochMs } from './filter.ts';
-import { type LogFile, unreadable } from './log-files.ts';
+import { type LogFile, mayHold, unreadable } from './log-files.ts';
 import type { LoggedLine } from './logged-line.ts';
 import { LineParser } from './parse-line.ts';
 import { forEachLine } from './reader.ts';
@@ -19,11 +18,11 @@ export async function readBack(
   take: (line: LoggedLine) => boolean,
 ): Promise<void> {
   // Packing or copying a file renews its modification time, so the time in its name comes first.
-  const timeOf = (file: LogFile): number => begunEpochMs(file) ?? file.modifiedEpochMs ?? 0;
+  const timeOf = (file: LogFile): number => file.begunEpochMs ?? file.modifiedEpochMs ?? 0;
   const parser = new LineParser();
   let left = filter;
   eachFile: for (const file of files.toSorted((a, b) => timeOf(a) - timeOf(b)).reverse()) {
-    if (!(await mayHold(file, left))) continue;
+    if (!mayHold(file, left)) continue;
     const [sieve, passes] = [sieveOf(left), lineTest(left)];
     for await (const texts of textsFromEnd(file.path, sieve)) {
       for (const text of texts.reverse()) {

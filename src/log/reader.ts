@@ -1,8 +1,7 @@
 import { errorCode, printable } from '../core/text.ts';
 import { textOf } from './file-text.ts';
-import { mayHold } from './file-times.ts';
 import { type LogFilter, lineTest } from './filter.ts';
-import { type LogFile, unreadable } from './log-files.ts';
+import { type LogFile, mayHold, unreadable } from './log-files.ts';
 import type { LoggedLine } from './logged-line.ts';
 import { LineParser } from './parse-line.ts';
 import { sieveOf } from './sieve.ts';
@@ -24,13 +23,12 @@ export async function readLog(
   const places: string[] = [];
   let skippedLines = 0;
   let unknownLines = 0;
-  const wanted: LogFile[] = [];
-  for (const file of files) if (await mayHold(file, filter)) wanted.push(file);
+  const wanted = files.filter((file) => mayHold(file, filter));
   const [sieve, passes] = [sieveOf(filter), lineTest(filter)];
   const totalBytes = wanted.reduce((sum, { bytes }) => sum + bytes, 0);
   let bytesDone = 0;
 
-  for (const { path } of wanted) {
+  for (const { path, bytes } of wanted) {
     let lineNumber = 0;
     const take = (text: string): void => {
       lineNumber++;
@@ -46,11 +44,12 @@ export async function readLog(
         if (passes(line)) onLine(line);
       } else if (++skippedLines <= MAX_PLACES_NAMED) places.push(`${printable(path)}:${lineNumber}`);
     };
-    const count = (bytes: number): void => {
-      bytesDone += bytes;
-      if (totalBytes > 0) onProgress?.(bytesDone / totalBytes);
-    };
-    const fault = await forEachLine(path, take, count);
+    const fault = await forEachLine(
+      path,
+      take,
+      (read) => totalBytes > 0 && onProgress?.((bytesDone + read) / totalBytes),
+    );
+    bytesDone += bytes;
     if (fault) warnings.push(`${printable(path)} ${fault}; ${lineNumber} of its lines were read.`);
   }
 
@@ -72,7 +71,7 @@ export async function readLog(
 export async function forEachLine(
   path: string,
   take: (line: string) => void,
-  onBytes?: (count: number) => void,
+  onBytes?: (soFar: number) => void,
 ): Promise<string | null> {
   let rest = '';
   let afterReturn = false;

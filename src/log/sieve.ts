@@ -33,9 +33,10 @@ export function sieveOf(filter: LogFilter): Sieve {
 /** Keeps whatever was under way at some time in the range, and every later client timing. */
 function rangeSieve({ sinceEpochMs = -Infinity, untilEpochMs = Infinity }: TimeRange): Sieve {
   return (line) => {
-    const atEpochMs = atOf(line);
+    const atEpochMs = Date.parse(AT.exec(line)?.[1] ?? '');
     if (atEpochMs >= untilEpochMs) return line.includes('"client"');
-    return Number.isNaN(atEpochMs) || atEpochMs >= sinceEpochMs || atEpochMs + totalOf(line) >= sinceEpochMs;
+    if (Number.isNaN(atEpochMs) || atEpochMs >= sinceEpochMs) return true;
+    return atEpochMs + (Number(TOTAL.exec(line)?.[1]) || 0) >= sinceEpochMs;
   };
 }
 
@@ -45,17 +46,4 @@ function mentionSieve(texts: readonly string[]): Sieve {
   const plainRuns = texts.map((text) => text.split(/[^\w-]+/).sort((a, b) => b.length - a.length)[0]);
   const mention = new RegExp(plainRuns.join('|'), 'i');
   return (line) => mention.test(line);
-}
-
-/** When a line was written: a request's is written at its end. Null if a glance does not tell. */
-export function glancedEpochMs(line: string): number | null {
-  return atOf(line) + (line.includes('"type":"request"') ? totalOf(line) : 0) || null;
-}
-
-function atOf(line: string): number {
-  return Date.parse(AT.exec(line)?.[1] ?? '');
-}
-
-function totalOf(line: string): number {
-  return Number(TOTAL.exec(line)?.[1]) || 0;
 }

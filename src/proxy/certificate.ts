@@ -3,15 +3,9 @@ import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { decoderFor } from '../core/encoding.ts';
-import { UserError } from '../core/errors.ts';
+import { explainCode, UserError } from '../core/errors.ts';
 import type { Settings } from '../core/settings.ts';
 import { errorCode, printable } from '../core/text.ts';
-
-const READ_FAILURES: Record<string, string> = {
-  ENOENT: 'there is no such file',
-  EACCES: 'permission was denied',
-  EISDIR: 'it is a folder',
-};
 
 export interface Certificate {
   /** The chain and its private key, in PEM. */
@@ -63,7 +57,7 @@ function readPem(files: CertificateFiles, which: keyof CertificateFiles): string
     // A key that was written in place of its path must not be printed.
     if (files[which].includes('-----BEGIN'))
       throw new UserError(`tls.${which} must be the path of a file, not the PEM text itself.`);
-    throw fault(files, which, READ_FAILURES[errorCode(error)] ?? `it cannot be read (${errorCode(error)})`);
+    throw fault(files, which, explainCode(errorCode(error)));
   }
 }
 

@@ -1,6 +1,7 @@
 // Timings that the app reports itself: steps that are not proxied, and what its end user's client saw.
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
 import { matchBudget } from '../core/budget.ts';
 import type { Clock } from '../core/clock.ts';
@@ -26,8 +27,10 @@ const MAX_DURATION_MS = 604_800_000;
 
 export function createIngestApp({ clock, budgets, telemetry }: IngestDeps): Hono<{ Bindings: HttpBindings }> {
   const app = new Hono<{ Bindings: HttpBindings }>({ strict: false });
+  const tooLarge = `The body is larger than ${MAX_BODY_BYTES} bytes.`;
+  const limit = bodyLimit({ maxSize: MAX_BODY_BYTES, onError: (c) => failure(c, 413, tooLarge) });
 
-  app.post(STAGE_PATH, async (c) => {
+  app.post(STAGE_PATH, limit, async (c) => {
     const fields = await readFields(c.req.raw);
     const stage = nameIn(fields, 'stage') ?? refuse('"stage" is missing: expected the name of the step.');
     const totalMs = durationIn(fields, 'totalMs') ?? refuse('"totalMs" is missing: expected milliseconds.');
@@ -44,7 +47,7 @@ export function createIngestApp({ clock, budgets, telemetry }: IngestDeps): Hono
     return c.body(null, 204);
   });
 
-  app.post(CLIENT_PATH, async (c) => {
+  app.post(CLIENT_PATH, limit, async (c) => {
     const fields = await readFields(c.req.raw);
     const id = nameIn(fields, 'id') ?? refuse('"id" is missing: expected the reply\'s x-tailspan-id.');
     const firstTokenMs = durationIn(fields, 'firstTokenMs');
@@ -76,13 +79,13 @@ function failure(c: Context, status: HTTPException['status'], message: string): 
   return c.json({ error: { message } }, status);
 }
 
-function refuse(message: string, status: 400 | 413 = 400): never {
-  throw new HTTPException(status, { message });
+function refuse(message: string): never {
+  throw new HTTPException(400, { message });
 }
 
 /** Any content type will do, since `curl -d` and `fetch` both send a wrong one by default. */
 async function readFields(request: Request): Promise<Fields> {
-  const text = await readBody(request);
+  const text = new TextDecoder().decode(await request.arrayBuffer());
   let body: unknown;
   try {
     body = JSON.parse(text);
@@ -91,22 +94,6 @@ async function readFields(request: Request): Promise<Fields> {
   }
   if (typeof body !== 'object' || body === null || Array.isArray(body)) refuse('Expected one JSON object.');
   return body as Fields;
-}
-
-async function readBody(request: Request): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = Number(request.headers.get('content-length'));
-  if (request.body !== null && !(size > MAX_BODY_BYTES)) {
-    size = 0;
-    // Cancelling would close the socket before the 413 is out.
-    for await (const chunk of request.body.values({ preventCancel: true })) {
-      size += chunk.byteLength;
-      if (size > MAX_BODY_BYTES) break;
-      chunks.push(chunk);
-    }
-  }
-  if (size > MAX_BODY_BYTES) refuse(`The body is larger than ${MAX_BODY_BYTES} bytes.`, 413);
-  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 function nameIn(fields: Fields, key: string): string | null {

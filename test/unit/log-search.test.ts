@@ -1,4 +1,4 @@
-import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
@@ -7,8 +7,7 @@ import { listOldestFirst } from '../../src/cli/requests/listing.ts';
 import { newRequestId } from '../../src/core/ids.ts';
 import { seededRandom } from '../../src/core/random.ts';
 import { fileSource } from '../../src/log/file-source.ts';
-import { mayHold } from '../../src/log/file-times.ts';
-import { findLogFiles } from '../../src/log/log-files.ts';
+import { findLogFiles, mayHold } from '../../src/log/log-files.ts';
 import { readRange } from '../../src/log/read-range.ts';
 import { findCalls } from '../../src/log/search.ts';
 import { atMs, LOG_START, requestRecord, toJsonl } from '../support/log-lines.ts';
@@ -53,10 +52,16 @@ const day = Array.from({ length: 600 }, (_, minute) =>
 describe('a range', () => {
   test('opens no file of ours that ended before it, though all are fresh copies', async () => {
     const files = await findLogFiles([(await ownLog(day)).dir]);
-    const kept = await Promise.all(
-      files.map((file) => mayHold(file, { sinceEpochMs: LOG_START + 7.5 * HOUR })),
-    );
+    const kept = files.map((file) => mayHold(file, { sinceEpochMs: LOG_START + 7.5 * HOUR }));
     expect(kept).toEqual(files.map((_, hour) => hour >= 7));
+  });
+
+  test("judges a writer's last file by its modification time, which may be some hours behind", async () => {
+    const { dir } = await ownLog(day.slice(1, 10));
+    const modified = new Date(LOG_START + HOUR);
+    utimesSync(join(dir, ownName(0)), modified, modified);
+    const [file] = await findLogFiles([dir]);
+    expect([12, 48].map((from) => mayHold(file, hours(from, 99)))).toEqual([true, false]);
   });
 
   test('gives the same report as reading everything, and parses far less', async () => {

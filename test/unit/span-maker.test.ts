@@ -8,7 +8,7 @@ const ended = [];
 const maker = new SpanMaker({ onStart() {}, onEnd: (span) => ended.push(span) });
 const PLACE = {
   traceId: 'a'.repeat(32),
-  spanId: 'b'.repeat(16),
+  span: { id: 'b'.repeat(16) },
   parent: null,
   startedAtEpochMs: 0,
   origin: 'https://gpu-1',
@@ -92,7 +92,7 @@ test('each attempt is a child of the request, whose server is the replica that a
   for (const attempt of attempts) maker.attempt(PLACE, record, attempt);
   const [request, ...children] = ended.splice(0);
   const serverOf = ({ attributes }) => [attributes['server.address'], attributes['server.port']];
-  expect([request.spanContext().spanId, ...serverOf(request)]).toEqual([PLACE.spanId, '::1', 8000]);
+  expect([request.spanContext().spanId, ...serverOf(request)]).toEqual([PLACE.span.id, '::1', 8000]);
   expect(
     children.map((span) => [...serverOf(span), ...timesOf(span), span.attributes['error.type']]),
   ).toEqual([
@@ -102,5 +102,5 @@ test('each attempt is a child of the request, whose server is the replica that a
   ]);
   expect(
     children.map(({ name, parentSpanContext, status }) => [name, parentSpanContext.spanId, status.code]),
-  ).toEqual([2, 0, 0].map((code) => ['attempt', PLACE.spanId, code]));
+  ).toEqual([2, 0, 0].map((code) => ['attempt', PLACE.span.id, code]));
 });

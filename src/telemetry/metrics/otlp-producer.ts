@@ -2,16 +2,16 @@
 import type { metrics } from '@opentelemetry/sdk-node';
 import type { Clock } from '../../core/clock.ts';
 import { ownSlice } from '../../core/event-loop.ts';
+import { LAST_PUSH } from '../../core/metrics.ts';
 import type { Losses } from '../../core/sink.ts';
 import { VERSION } from '../../core/version.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import type { MetricFamily } from './families.ts';
-import type { Labels } from './histogram.ts';
+import type { MetricsSink } from './metrics.ts';
 import { copyPoint, EMPTY_POINT, emptyMetric, type PointCopy, pointBetween } from './otlp-points.ts';
 
 export interface ProducerOptions {
-  collect(): AsyncIterable<MetricFamily>;
-  providerOf(labels: Labels): string | undefined;
+  source: MetricsSink;
   clock: Clock;
   losses: Losses;
   /** Counters and histograms hold what was added since the last push, and not their totals. */
@@ -21,6 +21,7 @@ export interface ProducerOptions {
 }
 
 export class OtlpProducer implements metrics.MetricProducer {
+  stopping = false;
   readonly #options: ProducerOptions;
   /** Where a new series begins: at the start for totals, and at the push before for deltas. */
   #beginning: PointCopy;
@@ -35,13 +36,14 @@ export class OtlpProducer implements metrics.MetricProducer {
   }
 
   async collect(): Promise<metrics.CollectionResult> {
-    const { collect, losses, clock, delta } = this.#options;
+    const { source, losses, clock, delta } = this.#options;
     const atEpochMs = clock.epochMs();
     if (this.#unsent.size > 0) losses.dropped('metrics', this.#unsent.size, 'a push ran out of time');
     this.#unsent.clear();
-    const data: metrics.MetricData[] = [];
     const gone = new Set(this.#taken.keys());
-    for await (const family of collect()) {
+    const points = [{ labels: {}, value: this.stopping ? 0 : atEpochMs / 1000 }];
+    const data = [this.#metricOf({ ...LAST_PUSH, points }, gone)];
+    for await (const family of source.collect()) {
       await ownSlice();
       data.push(this.#metricOf(family, gone));
     }
@@ -61,7 +63,7 @@ export class OtlpProducer implements metrics.MetricProducer {
   }
 
   #metricOf(family: MetricFamily, gone: Set<string>): metrics.MetricData {
-    const { classic, clock, providerOf } = this.#options;
+    const { classic, clock, source } = this.#options;
     const delta = this.#options.delta && family.type !== 'gauge';
     const metric = emptyMetric(family, classic, delta);
     const dataPoints: metrics.DataPoint<unknown>[] = metric.dataPoints;
@@ -77,7 +79,7 @@ export class OtlpProducer implements metrics.MetricProducer {
         onTaken();
         continue;
       }
-      const provider = family.name.startsWith('gen_ai_') ? providerOf(point.labels) : undefined;
+      const provider = family.name.startsWith('gen_ai_') ? source.providers.get(point.labels) : undefined;
       const labels = { ...point.labels, 'gen_ai.provider.name': provider ?? '' };
       const dataPoint = pointBetween(labels, from, to, family, classic);
       dataPoints.push(dataPoint);

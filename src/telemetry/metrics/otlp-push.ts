@@ -4,13 +4,11 @@ import { OTLPMetricExporter as JsonExporter } from '@opentelemetry/exporter-metr
 import { OTLPMetricExporter as ProtobufExporter } from '@opentelemetry/exporter-metrics-otlp-proto';
 import { core, metrics } from '@opentelemetry/sdk-node';
 import type { Clock } from '../../core/clock.ts';
-import { LAST_PUSH } from '../../core/metrics.ts';
 import type { Losses, Sink } from '../../core/sink.ts';
 import { printable } from '../../core/text.ts';
 import { countLosses } from '../otlp/losses.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import type { OtlpTarget } from '../otlp/target.ts';
-import type { MetricFamily } from './families.ts';
 import type { MetricsSink } from './metrics.ts';
 import { OtlpProducer } from './otlp-producer.ts';
 
@@ -28,25 +26,9 @@ export function pushMetrics(
   warn: (message: string) => void,
 ): Sink {
   const { exportIntervalMillis, exportTimeoutMillis, delta, classic } = pushSettings(process.env, warn);
-  const exporter = countLosses(
-    new EXPORTERS[protocol](),
-    'metrics',
-    (batch: metrics.ResourceMetrics) => pointsIn(batch).length,
-    losses,
-  );
-  let stopping = false;
-  async function* collect(): AsyncGenerator<MetricFamily> {
-    yield { ...LAST_PUSH, points: [{ labels: {}, value: stopping ? 0 : clock.epochMs() / 1000 }] };
-    yield* source.collect();
-  }
-  const producer = new OtlpProducer({
-    collect,
-    providerOf: (labels) => source.providers.get(labels),
-    clock,
-    losses,
-    delta,
-    classic,
-  });
+  const exporter: metrics.PushMetricExporter = new EXPORTERS[protocol]();
+  countLosses(exporter, 'metrics', (batch) => pointsIn(batch).length, losses);
+  const producer = new OtlpProducer({ source, clock, losses, delta, classic });
   const reader = new metrics.PeriodicExportingMetricReader({
     exportIntervalMillis,
     exportTimeoutMillis,
@@ -67,7 +49,7 @@ export function pushMetrics(
   return {
     name: 'metrics',
     close: () => {
-      stopping = true;
+      producer.stopping = true;
       return provider.shutdown();
     },
   };

@@ -46,10 +46,7 @@ export class MetricStore {
   }
 
   /** Drops the series with this label for which `keeps` is false. */
-  async forget(
-    label: string,
-    keeps: (labels: Partial<Record<string, string | number>>) => boolean,
-  ): Promise<void> {
+  async forget(label: string, keeps: (labels: Labels) => boolean): Promise<void> {
     for (const [definition, series] of this.#histograms) {
       if (!definition.labels.includes(label)) continue;
       for (const labels of series.keys()) if (!keeps(labels)) series.delete(labels);

@@ -25,28 +25,23 @@ diag.setLogger(
 );
 
 /** Has `exporter` count what it fails to deliver, and what the collector rejects of a batch that it takes. */
-export function countLosses<Batch, Kind extends Exporter<Batch>>(
-  exporter: Kind & Exporter<Batch>,
+export function countLosses<Batch>(
+  exporter: Exporter<Batch>,
   sink: 'spans' | 'metrics',
   countOf: (batch: Batch) => number,
   losses: Losses,
-): Kind {
+): void {
   const send = exporter.export.bind(exporter);
   exporter.export = (batch, done) =>
     send(batch, (result) => {
-      if (result.code === core.ExportResultCode.FAILED) {
-        losses.dropped(sink, countOf(batch), `the export failed: ${causeOf(result.error)}`);
-      } else if (justRejected > 0) {
-        losses.dropped(
-          sink,
-          Math.min(justRejected, countOf(batch)),
-          'the collector rejected part of a batch',
-        );
-      }
+      const count = countOf(batch);
+      if (result.code === core.ExportResultCode.FAILED)
+        losses.dropped(sink, count, `the export failed: ${causeOf(result.error)}`);
+      else if (justRejected > 0)
+        losses.dropped(sink, Math.min(justRejected, count), 'the collector rejected part of a batch');
       justRejected = 0;
       done(result);
     });
-  return exporter;
 }
 
 /** An HTTP or gRPC status, or an error code. */

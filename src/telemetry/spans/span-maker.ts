@@ -15,21 +15,14 @@ import { AlwaysOnSampler, type SpanProcessor } from '@opentelemetry/sdk-trace';
 import { newSpanId } from '../../core/ids.ts';
 import type { AttemptRecord, OpenRecord, RequestRecord, Stall, StallRecord } from '../../core/record.ts';
 import type { StallRules } from '../../core/settings.ts';
-import type { TraceParent } from '../../core/sink.ts';
+import type { TraceParent, WatchedRequest } from '../../core/sink.ts';
 import { whyStalled } from '../../explain/why.ts';
 import { windowOf } from '../../measure/stalls/stalls.ts';
 import { otlpResource } from '../otlp/resource.ts';
 import { spanName, tagAttempt, tagRequest, tagStall } from './span-attributes.ts';
 
 /** What a request's spans need beside its record. */
-export interface SpanPlace {
-  traceId: string;
-  /** That of the request's own span. */
-  spanId: string;
-  parent: TraceParent | null;
-  startedAtEpochMs: number;
-  origin: string | null;
-}
+type SpanPlace = Pick<WatchedRequest, 'traceId' | 'span' | 'parent' | 'startedAtEpochMs' | 'origin'>;
 
 export class SpanMaker {
   readonly #tracer: Tracer;
@@ -50,7 +43,7 @@ export class SpanMaker {
 
   request(place: SpanPlace, record: RequestRecord): void {
     this.#nextTraceId = place.traceId;
-    this.#nextSpanId = place.spanId;
+    this.#nextSpanId = place.span?.id ?? '';
     const options = { kind: SpanKind.CLIENT, startTime: timeOf(place, 0) };
     const span = this.#tracer.startSpan(spanName(record), options, contextOf(place.parent));
     tagRequest(span, record, place.origin);
@@ -72,20 +65,19 @@ export class SpanMaker {
 
   stall(place: SpanPlace, stall: StallRecord, soFar: OpenRecord, rules: StallRules): void {
     const why = whyStalled(stall, soFar);
-    const span = this.#child(
-      place,
-      'stall',
-      SpanKind.INTERNAL,
-      Math.max(0, waitStartMs(stall, soFar, rules)),
-    );
+    const startMs = Math.max(0, waitStartMs(stall, soFar, rules));
+    const span = this.#child(place, 'stall', SpanKind.INTERNAL, startMs);
     tagStall(span, stall, soFar, why, place.origin);
     end(span, timeOf(place, stall.atMs), why.text);
   }
 
   #child(place: SpanPlace, name: string, kind: SpanKind, startMs: number): Span {
-    const { traceId, spanId, parent } = place;
+    const { traceId, span, parent } = place;
     this.#nextSpanId = newSpanId();
-    const ownSpan = contextOf({ traceId, spanId, flags: 1, state: parent?.state ?? null }, false);
+    const ownSpan = contextOf(
+      { traceId, spanId: span?.id ?? '', flags: 1, state: parent?.state ?? null },
+      false,
+    );
     return this.#tracer.startSpan(name, { kind, startTime: timeOf(place, startMs) }, ownSpan);
   }
 }

@@ -4,7 +4,6 @@ import { OTLPTraceExporter as GrpcExporter } from '@opentelemetry/exporter-trace
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
 import {
-  type ReadableSpan,
   type Sampler,
   SamplingDecision,
   type SpanExporter,
@@ -12,12 +11,12 @@ import {
 } from '@opentelemetry/sdk-trace';
 import { newSpanId } from '../../core/ids.ts';
 import type { OpenRecord, RequestRecord, StallRecord } from '../../core/record.ts';
-import type { Losses, OwnSpan, Sink, WatchedRequest } from '../../core/sink.ts';
+import type { Losses, Sink, WatchedRequest } from '../../core/sink.ts';
 import { countLosses } from '../otlp/losses.ts';
 import type { OtlpTarget } from '../otlp/target.ts';
 import { batcher } from './batching.ts';
 import { samplerFromEnv } from './sampling.ts';
-import { contextOf, SpanMaker, type SpanPlace } from './span-maker.ts';
+import { contextOf, SpanMaker } from './span-maker.ts';
 
 const EXPORTERS = { 'http/protobuf': ProtobufExporter, 'http/json': JsonExporter, grpc: GrpcExporter };
 /** A stop sends the whole queue at once, which by default is up to 64 batches. */
@@ -36,14 +35,9 @@ export class SpanSink implements Sink {
 
   constructor({ origin, protocol }: OtlpTarget, losses: Losses, warn: (message: string) => void) {
     this.origin = origin;
-    const countSpans = (spans: ReadableSpan[]): number => spans.length;
     const openLane = (delayMs?: number): SpanMaker => {
-      const exporter = countLosses(
-        new EXPORTERS[protocol]({ concurrencyLimit: MAX_EXPORTS_AT_ONCE }),
-        'spans',
-        countSpans,
-        losses,
-      );
+      const exporter: SpanExporter = new EXPORTERS[protocol]({ concurrencyLimit: MAX_EXPORTS_AT_ONCE });
+      countLosses(exporter, 'spans', (spans) => spans.length, losses);
       const processor = batcher(exporter, losses, delayMs);
       this.#lanes.push({ exporter, processor });
       return new SpanMaker(processor);
@@ -68,14 +62,13 @@ export class SpanSink implements Sink {
     if (request.span === undefined) return;
     // Stalls are too rare to sample, and the request's span has to follow, or the stall would have no parent.
     request.span.sampled = true;
-    this.#stalls.stall(placeOf(request, request.span), stall, soFar, request.budget.stall);
+    this.#stalls.stall(request, stall, soFar, request.budget.stall);
   }
 
   onRecord(record: RequestRecord, request: WatchedRequest): void {
     if (!request.span?.sampled) return;
-    const place = placeOf(request, request.span);
-    this.#requests.request(place, record);
-    for (const attempt of record.attempts ?? []) this.#requests.attempt(place, record, attempt);
+    this.#requests.request(request, record);
+    for (const attempt of record.attempts ?? []) this.#requests.attempt(request, record, attempt);
   }
 
   async close(): Promise<void> {
@@ -86,8 +79,4 @@ export class SpanSink implements Sink {
     ]);
     await Promise.allSettled(closing);
   }
-}
-
-function placeOf({ traceId, parent, startedAtEpochMs, origin }: WatchedRequest, { id }: OwnSpan): SpanPlace {
-  return { traceId, spanId: id, parent, startedAtEpochMs, origin };
 }
