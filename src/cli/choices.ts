@@ -13,7 +13,8 @@ export function groupKeysOf(text: string): GroupKey[] {
 
 /** Case, dashes and underscores do not matter: `response-model` is `responseModel`. */
 export function oneOf<Name extends string>(flag: string, names: readonly Name[], text: string): Name {
-  const found = names.find((name) => name.toLowerCase() === text.toLowerCase().replace(/[-_]/g, ''));
+  const plain = (word: string): string => word.toLowerCase().replace(/[\s_-]/g, '');
+  const found = names.find((name) => plain(name) === plain(text));
   if (found) return found;
   throw badFlag(flag, `one of ${names.join(', ')}`, text);
 }

@@ -10,11 +10,12 @@ import type { LogLine } from '../core/record.ts';
 import { DEFAULT_LOG, DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
 import { DEMO_BUDGETS, startDemoTraffic } from '../demo/demo-traffic.ts';
 import { startSimProvider } from '../demo/provider.ts';
+import { Ring } from '../live/ring.ts';
 import { TRIAL_FOLDERS } from '../log/log-files.ts';
 import { printBanner, stopSignal, surviveFaults } from './lifecycle.ts';
 import { print } from './output.ts';
 
-/** The closing report covers at least this many of the latest lines, and at most twice as many. */
+/** The closing report covers this many of the latest lines. */
 const REPORTED_LINES = 20_000;
 /** Short, so that tasks reach the panels while someone is watching. */
 const TASK_IDLE_MS = 5000;
@@ -39,10 +40,8 @@ export async function demo(
     budgets: DEMO_BUDGETS,
     tasks: { infer: true, idleMs: TASK_IDLE_MS },
   };
-  const lines: LogLine[] = [];
-  const keep = (line: LogLine): void => {
-    if (lines.push(line) > 2 * REPORTED_LINES) lines.splice(0, REPORTED_LINES);
-  };
+  const lines = new Ring<LogLine>(REPORTED_LINES);
+  const keep = (line: LogLine): void => lines.add(line);
   const app = await startApp(settings, {
     terminal: { requests: options.quiet ? null : process.stderr, notices: process.stderr },
     sinks: [{ name: 'report', onRecord: keep, onStage: keep, onClient: keep }],
@@ -65,7 +64,7 @@ export async function demo(
   await traffic.stop();
   await app.stop(1000);
   await provider.close();
-  const report = renderReport(buildReport(lines, { budgets: DEMO_BUDGETS, taskIdleMs: TASK_IDLE_MS }));
-  await print(`\n${report.trimEnd()}\n`);
+  const report = buildReport(lines.toArray(), { budgets: DEMO_BUDGETS, taskIdleMs: TASK_IDLE_MS });
+  await print(`\n${renderReport(report).trimEnd()}\n`);
   process.exit(EXIT.ok);
 }

@@ -103,7 +103,7 @@ withLogOptions(
 )
   .option('--method <method>', 'percentiles by rank (the default) or linear')
   .option('--html <file>', 'also write a self-contained page')
-  .action(async (paths, options) => exitWith(await (await import('./report.ts')).report(paths, options)));
+  .action(async (paths, options) => (await import('./report.ts')).report(paths, options));
 
 withLogOptions(
   command(
@@ -117,7 +117,7 @@ withLogSelection(
   command('suggest', 'print budgets that fit a log, as YAML', 'suggest --since 7d > budgets.yaml'),
 )
   .option('--config <file>', 'config that names the log folder')
-  .action(async (paths, options) => exitWith(await (await import('./suggest.ts')).suggest(paths, options)));
+  .action(async (paths, options) => (await import('./suggest.ts')).suggest(paths, options));
 
 withLogSelection(
   command('requests', 'list the requests in logs, oldest first', 'requests --since 12h --stalled'),
@@ -129,7 +129,7 @@ withLogSelection(
   .option('--config <file>', 'config that names the log folder and the objectives')
   .option('--json', 'print one record a line')
   .option('--csv', 'print CSV')
-  .action(async (paths, options) => exitWith(await (await import('./requests.ts')).requests(paths, options)));
+  .action(async (paths, options) => (await import('./requests.ts')).requests(paths, options));
 
 withLogSelection(
   command('tasks', 'list the agent tasks in logs, oldest first', 'tasks --since 12h --slowest 10'),
@@ -137,7 +137,7 @@ withLogSelection(
   .option('--slowest <count>', 'only this many, the slowest first')
   .option('--config <file>', 'config that names the log folder and tasks.idle')
   .option('--json', 'print one task a line')
-  .action(async (paths, options) => exitWith(await (await import('./tasks.ts')).tasks(paths, options)));
+  .action(async (paths, options) => (await import('./tasks.ts')).tasks(paths, options));
 
 command(
   'show',
@@ -149,7 +149,7 @@ command(
   .option('--config <file>', 'config that names the log folder and the objectives')
   .option(...READ_DATABASE)
   .option('--json', 'print JSON')
-  .action(async (id, paths, options) => exitWith(await (await import('./show.ts')).show(id, paths, options)));
+  .action(async (id, paths, options) => (await import('./show.ts')).show(id, paths, options));
 
 command(
   'sweep',
@@ -186,7 +186,7 @@ command(
   .action(async (options) => exitWith(await (await import('./sweep.ts')).sweep(options)));
 
 command('validate <file>', 'check a config without serving', 'validate tailspan.yaml').action(async (file) =>
-  exitWith(await (await import('./validate.ts')).validate(file)),
+  (await import('./validate.ts')).validate(file),
 );
 
 // A reader that leaves early, as `| head` does, is no failure of ours.

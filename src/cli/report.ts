@@ -1,6 +1,5 @@
 import { renderReport, renderReportPage } from '../analysis/documents/report-document.ts';
 import { METHODS } from '../analysis/statistics.ts';
-import { EXIT } from '../core/errors.ts';
 import { analyse, type LogOptions, prepare } from './analyse.ts';
 import { groupKeysOf, oneOf } from './choices.ts';
 import { preparePage, print, printJson, writePage } from './output.ts';
@@ -9,7 +8,7 @@ import { preparePage, print, printJson, writePage } from './output.ts';
 export async function report(
   paths: string[],
   options: LogOptions & { by?: string; method?: string; html?: string },
-): Promise<number> {
+): Promise<void> {
   const by = groupKeysOf(options.by ?? 'model');
   const method = oneOf('--method', METHODS, options.method ?? 'rank');
   const analysis = await prepare(paths, options);
@@ -19,5 +18,4 @@ export async function report(
   await (options.json ? printJson(result.report) : print(renderReport(result.report, summaryAt)));
   if (options.html !== undefined)
     await writePage(options.html, renderReportPage(result.report, result.plots()));
-  return EXIT.ok;
 }

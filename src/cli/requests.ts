@@ -1,13 +1,14 @@
 // `tailspan requests`: the records of a log that match, as a table, JSON lines or CSV.
-import { badFlag, EXIT, UserError } from '../core/errors.ts';
+import { badFlag, UserError } from '../core/errors.ts';
 import { OUTCOMES } from '../core/record.ts';
-import type { LogFilter } from '../log/filter.ts';
 import type { LoggedRequest } from '../log/logged-line.ts';
 import { openLog, type SelectionFlags, select } from './analyse.ts';
+import { oneOf } from './choices.ts';
 import { notice, print } from './output.ts';
 import { csvFormat, jsonFormat, tableFormat } from './requests/formats.ts';
 import { listOldestFirst, listSlowest } from './requests/listing.ts';
 
+const OUTCOME_NAMES = [...OUTCOMES, 'failed'] as const;
 const MAX_SLOWEST = 100_000;
 const MAX_IDS_NAMED = 3;
 
@@ -20,9 +21,9 @@ interface RequestsFlags extends SelectionFlags {
   csv?: boolean;
 }
 
-export async function requests(named: string[], flags: RequestsFlags): Promise<number> {
+export async function requests(named: string[], flags: RequestsFlags): Promise<void> {
   if (flags.json && flags.csv) throw new UserError('--json and --csv each choose a format. Give one.');
-  const outcomes = flags.outcome === undefined ? undefined : outcomesOf(flags.outcome);
+  const outcomes = flags.outcome?.split(',').map((name) => oneOf('--outcome', OUTCOME_NAMES, name));
   const slowest = flags.slowest === undefined ? null : slowestCountOf(flags.slowest);
   const headers = flags.header && Object.fromEntries(flags.header.map(headerOf));
   const { place, options } = select(named, flags);
@@ -60,17 +61,6 @@ export async function requests(named: string[], flags: RequestsFlags): Promise<n
     warnings.push(`flagged, but still open or lost with their process, and so not listed: ${ids}${more}.`);
   }
   for (const warning of warnings) notice(`tailspan: ${warning}`);
-  return EXIT.ok;
-}
-
-/** Takes one outcome, or several with commas between them. */
-function outcomesOf(text: string): LogFilter['outcomes'] {
-  const known = [...OUTCOMES, 'failed'] as const;
-  return text.split(',').map((name) => {
-    const outcome = known.find((candidate) => candidate === name.trim().toLowerCase());
-    if (outcome) return outcome;
-    throw badFlag('--outcome', `one of ${known.join(', ')}`, text);
-  });
 }
 
 function headerOf(text: string): [name: string, value: string] {

@@ -17,7 +17,7 @@ export async function show(
   id: string,
   named: string[],
   flags: { config?: string; database?: string; json?: boolean },
-): Promise<number> {
+): Promise<void> {
   if (id.trim() === '') throw new UserError('show needs the id of a request, a task or a trace.');
   const { place, options } = select(named, flags);
   const source = await openLog(place);
@@ -29,7 +29,7 @@ export async function show(
     throw new UserError(printable(`${what}. A request gets its record when it ends.`), EXIT.failure);
   }
   if (calls.length === MAX_CALLS_FOUND) notice(`tailspan: these are the latest ${MAX_CALLS_FOUND} calls.`);
-  if (flags.json) return printJson(second ? calls : first).then(() => EXIT.ok);
+  if (flags.json) return printJson(second ? calls : first);
 
   const runs = await runsAround(
     source,
@@ -50,7 +50,6 @@ export async function show(
     await print(requestText(first, ofTask));
   }
   if (calls.some((call) => lacksUsage(call.request))) await print(`\n${USAGE_HINT}\n`);
-  return EXIT.ok;
 }
 
 /** The tasks that these calls make up, with their stages. A single call gets the rest of its task. */

@@ -5,7 +5,7 @@ import { EXIT, UserError } from '../core/errors.ts';
 import { readInto, type SelectionFlags, select } from './analyse.ts';
 import { print } from './output.ts';
 
-export async function suggest(paths: string[], flags: SelectionFlags): Promise<number> {
+export async function suggest(paths: string[], flags: SelectionFlags): Promise<void> {
   const analysis = select(paths, flags);
   const ledger = new Ledger(analysis.options);
   await readInto(ledger, analysis);
@@ -17,5 +17,4 @@ export async function suggest(paths: string[], flags: SelectionFlags): Promise<n
     );
   }
   await print(budgetsText(found));
-  return EXIT.ok;
 }

@@ -4,7 +4,6 @@ import { renderTable } from '../analysis/documents/text.ts';
 import { Ledger } from '../analysis/ledger.ts';
 import { hashOf } from '../analysis/row.ts';
 import { forEachTask } from '../analysis/tasks.ts';
-import { EXIT } from '../core/errors.ts';
 import { formatDuration, formatInstant, roundTenth } from '../core/format.ts';
 import type { LoggedLine } from '../log/logged-line.ts';
 import { readInto, type SelectionFlags, select } from './analyse.ts';
@@ -29,7 +28,7 @@ interface TaskListing {
 export async function tasks(
   named: string[],
   flags: SelectionFlags & { slowest?: string; json?: boolean },
-): Promise<number> {
+): Promise<void> {
   const slowest = flags.slowest === undefined ? null : slowestCountOf(flags.slowest);
   const analysis = select(named, flags);
   const ledger = new Ledger(analysis.options);
@@ -60,7 +59,6 @@ export async function tasks(
   if (listed.length === 0)
     notice('tailspan: no task matches. A lone call is a task only if a header names it.');
   else await print(`${flags.json ? listed.map((task) => safeJson(task)).join('\n') : tableOf(listed)}\n`);
-  return EXIT.ok;
 }
 
 function tableOf(listed: readonly TaskListing[]): string {

@@ -1,35 +1,34 @@
 import { loadSettings } from '../config/load.ts';
-import { EXIT, UserError } from '../core/errors.ts';
+import { UserError } from '../core/errors.ts';
 import { counted } from '../core/format.ts';
 import { type Budget, MATCH_KEYS } from '../core/settings.ts';
 import { printable } from '../core/text.ts';
 import { readCertificate } from '../proxy/certificate.ts';
+import { notice, print } from './output.ts';
 import { checkUpstreamUrls } from './upstream-urls.ts';
 
 /** Loads the file as `serve` would in this environment. A bad one throws, with every error in the message. */
-export async function validate(file: string): Promise<number> {
+export async function validate(file: string): Promise<void> {
   const settings = loadSettings({ config: file });
   const { upstreams, budgets, tls } = settings;
-  for (const warning of checkUpstreamUrls(settings, process.env))
-    process.stderr.write(`warning: ${warning}\n`);
+  const warnings = checkUpstreamUrls(settings, process.env);
   try {
     if (tls !== null) readCertificate(tls);
   } catch (error) {
     // A file is often checked far from the machine that holds its key.
     if (!(error instanceof UserError)) throw error;
-    process.stderr.write(`warning: ${error.message}\n`);
+    warnings.push(error.message);
   }
   for (const [index, budget] of budgets.entries()) {
     const earlier = budgets.slice(0, index).findIndex((other) => covers(other, budget));
     if (earlier < 0) continue;
-    process.stderr.write(
-      `warning: budgets[${index}] is never used, since budgets[${earlier}] comes first and matches all that it does.\n`,
+    warnings.push(
+      `budgets[${index}] is never used, since budgets[${earlier}] comes first and matches all that it does.`,
     );
   }
-  process.stdout.write(
-    `${printable(file)} is valid: ${counted(upstreams.length, 'upstream')}, ${counted(budgets.length, 'budget')}.\n`,
-  );
-  return EXIT.ok;
+  for (const warning of warnings) notice(`warning: ${warning}`);
+  const contents = `${counted(upstreams.length, 'upstream')}, ${counted(budgets.length, 'budget')}`;
+  await print(`${printable(file)} is valid: ${contents}.\n`);
 }
 
 /** Errs towards no: it sees only globs that are absent, equal, or a stem and a star. */

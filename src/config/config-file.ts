@@ -3,7 +3,7 @@ import { UserError } from '../core/errors.ts';
 import { printable } from '../core/text.ts';
 import { findConflicts } from './conflicts.ts';
 import { unknownKey } from './fields.ts';
-import { formatPath, type Path, type Problem, startsWith } from './problem.ts';
+import { formatPath, type Path, type Problem } from './problem.ts';
 import { type ConfigFile, configSchema } from './schema.ts';
 import { readYaml } from './yaml-source.ts';
 
@@ -27,8 +27,9 @@ export function readConfigFile(file: string, env: NodeJS.ProcessEnv, isUnused: I
   // What is left without the refused values still shows its conflicts, so one run finds everything.
   for (const { path } of refusals) remove(tree, path);
   const config = refusals.some(({ path }) => path.length === 0) ? {} : schema.parse(tree);
+  const refused = refusals.map(({ path, meant }) => (meant ? [...path.slice(0, -1), meant] : path));
   const isRefused = (wanted: Path): boolean =>
-    refusals.some(({ path, meant }) => startsWith(wanted, meant ? [...path.slice(0, -1), meant] : path));
+    refused.some((path) => path.slice(0, wanted.length).every((step, index) => step === wanted[index]));
 
   const errors = [...refusals, ...findConflicts(config, isRefused), ...source.repeatedKeys].filter(
     ({ path, lacking }) => !(lacking && isUnused(path, config)),

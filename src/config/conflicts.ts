@@ -3,13 +3,15 @@ import { isWildcard } from '../core/hosts.ts';
 import { type Address, DEFAULT_SETTINGS, MEASURES, PERCENTILES } from '../core/settings.ts';
 import { valuesOf } from './fields.ts';
 import { formatPath, type Path, type Problem } from './problem.ts';
-import type { BudgetEntry, ConfigFile, FallbackEntry } from './schema.ts';
+import type { BudgetEntry, ConfigFile, FallbackEntry, UpstreamEntry } from './schema.ts';
 
-/** Whether a value was refused already. It then looks absent, which must not cause a second error. */
+/** Whether a value, or a part of it, was refused already. It then looks absent, which must not cause a second error. */
 type IsRefused = (path: Path) => boolean;
 
 const CONNECTION_HEADER = /^(?:connection|keep-alive|upgrade|expect|transfer-encoding|content-length)$/i;
 const CEILINGS = ['firstToken', 'gap', 'thinking', 'minTokensPerSecond', 'total', 'client'] as const;
+
+const nameOf = (entry: { name?: string } | null): string | undefined => entry?.name;
 
 export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Generator<Problem> {
   const { listen = DEFAULT_SETTINGS.listen, admin = DEFAULT_SETTINGS.admin } = config;
@@ -19,49 +21,24 @@ export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Genera
   }
 
   const upstreams = config.upstreams ?? [];
+  const budgets = config.budgets ?? [];
   const prefixes = upstreams.map((entry, index) =>
     entry && !isRefused(['upstreams', index, 'prefix']) ? (entry.prefix ?? '') : undefined,
   );
-  yield* repeats(
-    'upstreams',
-    'name',
-    upstreams.map((entry) => entry?.name),
-  );
+  yield* repeats('upstreams', 'name', upstreams.map(nameOf));
   yield* repeats('upstreams', 'prefix', prefixes);
+  yield* repeats('budgets', 'name', budgets.map(nameOf));
+  for (const [path, value, what] of neededValues(config)) {
+    if (valuesOf(value).length > 0 || isRefused(path)) continue;
+    yield { path, text: `expected ${what}, but there is none`, lacking: true };
+  }
   for (const [index, entry] of upstreams.entries()) {
-    const path = ['upstreams', index, 'url'];
-    if (entry && valuesOf(entry.url).length === 0 && !isRefused(path) && !isRefused([...path, 0])) {
-      yield { path, text: "expected the provider's base URL, but there is none", lacking: true };
-    }
-    if (entry?.fallback)
-      yield* fallbackConflicts(entry.fallback, ['upstreams', index, 'fallback'], isRefused);
+    // A name is not quoted: with no space after its colon, it holds the value too.
+    const names = Object.keys(entry?.fallback?.headers ?? {});
+    if (names.every((name) => /^[\w.-]+$/.test(name) && !CONNECTION_HEADER.test(name))) continue;
+    const text = "expected entries such as api-key: KEY, and no header that is the connection's own";
+    yield { path: ['upstreams', index, 'fallback', 'headers'], text };
   }
-
-  for (const [key, other] of [
-    ['cert', 'key'],
-    ['key', 'cert'],
-  ] as const) {
-    if (config.tls?.[other] === undefined || config.tls[key] !== undefined || isRefused(['tls', key]))
-      continue;
-    yield {
-      path: ['tls', key],
-      text: `expected a file beside tls.${other}, but there is none`,
-      lacking: true,
-    };
-  }
-  for (const [index, entry] of (config.notify ?? []).entries()) {
-    const path = ['notify', index, 'url'];
-    if (entry && entry.url === undefined && !isRefused(path)) {
-      yield { path, text: "expected the webhook's URL, but there is none", lacking: true };
-    }
-  }
-
-  const budgets = config.budgets ?? [];
-  yield* repeats(
-    'budgets',
-    'name',
-    budgets.map((entry) => entry?.name),
-  );
   for (const [index, entry] of budgets.entries()) {
     const path = ['budgets', index];
     if (entry?.match?.stage !== undefined) yield* stageConflicts(entry, path);
@@ -85,27 +62,29 @@ function* repeats(section: string, key: string, values: (string | undefined)[]):
   }
 }
 
-function* fallbackConflicts(entry: FallbackEntry, path: Path, isRefused: IsRefused): Generator<Problem> {
-  const isLacking = (key: 'url' | 'for'): boolean =>
-    valuesOf(entry[key]).length === 0 && !isRefused([...path, key]) && !isRefused([...path, key, 0]);
-  if (isLacking('url'))
-    yield {
-      path: [...path, 'url'],
-      text: "expected the fallback's base URL, but there is none",
-      lacking: true,
-    };
-  const names = Object.keys(entry.headers ?? {});
-  // A name is not quoted: with no space after its colon, it holds the value too.
-  if (names.some((name) => !/^[\w.-]+$/.test(name) || CONNECTION_HEADER.test(name))) {
-    const text = "expected entries such as api-key: KEY, and no header that is the connection's own";
-    yield { path: [...path, 'headers'], text };
+/** The values that the rest of the file calls for. */
+function* neededValues(config: ConfigFile): Generator<[Path, UpstreamEntry['url'], what: string]> {
+  const { cert, key } = config.tls ?? {};
+  if (key) yield [['tls', 'cert'], cert, 'a file beside tls.key'];
+  if (cert) yield [['tls', 'key'], key, 'a file beside tls.cert'];
+  for (const [index, entry] of (config.notify ?? []).entries())
+    if (entry) yield [['notify', index, 'url'], entry.url, "the webhook's URL"];
+  for (const [index, entry] of (config.upstreams ?? []).entries()) {
+    if (entry) yield [['upstreams', index, 'url'], entry.url, "the provider's base URL"];
+    if (!entry?.fallback) continue;
+    const path = ['upstreams', index, 'fallback'];
+    yield [[...path, 'url'], entry.fallback.url, "the fallback's base URL"];
+    if (hasCredentials(entry.fallback))
+      yield [[...path, 'for'], entry.fallback.for, 'the app keys that may spend its credentials, or anyone'];
   }
-  const url = entry.url === undefined ? null : new URL(entry.url);
-  url?.searchParams.delete('api-version');
-  if (isLacking('for') && (names.length > 0 || url?.username || url?.password || url?.search)) {
-    const text = "expected the app keys that may spend the fallback's credentials, or anyone";
-    yield { path: [...path, 'for'], text, lacking: true };
-  }
+}
+
+function hasCredentials({ url = '', headers }: FallbackEntry): boolean {
+  const parsed = URL.parse(url);
+  parsed?.searchParams.delete('api-version');
+  return (
+    Object.keys(headers ?? {}).length > 0 || Boolean(parsed?.username || parsed?.password || parsed?.search)
+  );
 }
 
 function* abortConflicts({ stall }: BudgetEntry, budget: Path, isRefused: IsRefused): Generator<Problem> {
@@ -116,29 +95,19 @@ function* abortConflicts({ stall }: BudgetEntry, budget: Path, isRefused: IsRefu
 }
 
 function* stageConflicts(entry: BudgetEntry, budget: Path): Generator<Problem> {
+  const at = (path: Path, text: string): Problem => ({ path: [...budget, ...path], text });
   for (const key of ['model', 'upstream', 'api'] as const) {
-    if (entry.match?.[key] === undefined) continue;
-    yield {
-      path: [...budget, 'match', key],
-      text: `a stage has no ${key}, so expected only app beside stage`,
-    };
+    if (entry.match?.[key] !== undefined)
+      yield at(['match', key], `a stage has no ${key}, so expected only app beside stage`);
   }
-  for (const key of ['hedge', 'max'] as const) {
-    if (entry[key])
-      yield { path: [...budget, key], text: `a stage is not a request, so expected no ${key} beside stage` };
-  }
-  if (Object.values(entry.stall ?? {}).some((rule) => rule !== undefined)) {
-    const text =
-      'a stage is reported after it ends and cannot stall, so expected an objective, such as p95: { total: 300ms }';
-    yield { path: [...budget, 'stall'], text };
-  }
+  for (const key of ['hedge', 'max'] as const)
+    if (entry[key]) yield at([key], `a stage is not a request, so expected no ${key} beside stage`);
+  if (Object.values(entry.stall ?? {}).some((rule) => rule !== undefined))
+    yield at(['stall'], 'a stage is reported after it ends, so expected an objective such as p95.total');
   for (const quantile of PERCENTILES) {
     for (const measure of MEASURES) {
-      if (measure === 'total' || entry[quantile]?.[measure] === undefined) continue;
-      yield {
-        path: [...budget, quantile, measure],
-        text: 'expected total, the only measure that a stage has',
-      };
+      if (measure !== 'total' && entry[quantile]?.[measure] !== undefined)
+        yield at([quantile, measure], 'expected total, the only measure that a stage has');
     }
   }
 }

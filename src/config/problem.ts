@@ -28,7 +28,3 @@ export function formatPath(path: Path): string {
   });
   return steps.join('').replace(/^\./, '');
 }
-
-export function startsWith(path: Path, start: Path): boolean {
-  return start.every((step, index) => step === path[index]);
-}

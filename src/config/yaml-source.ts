@@ -63,7 +63,17 @@ export function readYaml(file: string): YamlSource {
   if (second) throw refusal(second.range[0], 'expected one YAML document, but a second one starts here');
   if (!document) return { tree: null, repeatedKeys: [], lineOf: () => 1 };
 
+  const repeatedKeys: Problem[] = [];
   visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<string>();
+      for (const pair of items) {
+        const key = keyOf(pair);
+        const text = 'this key is written twice; expected it once';
+        if (seen.has(key)) repeatedKeys.push({ path: [key], text, line: lineAt(startOf(pair.key)) });
+        if (key !== '<<') seen.add(key);
+      }
+    },
     Scalar(_, node) {
       if (typeof node.value === 'string')
         node.value = node.value.replaceAll(OPEN, '{').replaceAll(CLOSE, '}');
@@ -82,15 +92,7 @@ export function readYaml(file: string): YamlSource {
       `expected each << to merge a mapping other than its own, and at most ${MAX_ALIASES} uses of aliases`,
     );
   }
-  return {
-    tree,
-    repeatedKeys: [...repeatedKeys(document.contents, [])].map(({ path, offset }) => ({
-      path,
-      text: 'this key is written twice; expected it once',
-      line: lineAt(offset),
-    })),
-    lineOf: (path) => lineAt(offsetOf(document, path)),
-  };
+  return { tree, repeatedKeys, lineOf: (path) => lineAt(offsetOf(document, path)) };
 }
 
 /** `model: !gpt*` is a tag to YAML, and would silently become an empty value. `!!int 8` does no harm. */
@@ -105,19 +107,6 @@ function explain({ code, message }: YAMLError): string {
     first.toLowerCase(),
   );
   return `${cause} (check the indentation, and ${QUOTE_HINT})`;
-}
-
-function* repeatedKeys(node: unknown, path: Path): Generator<{ path: Path; offset: number | undefined }> {
-  if (isSeq(node))
-    for (const [index, item] of node.items.entries()) yield* repeatedKeys(item, [...path, index]);
-  if (!isMap(node)) return;
-  const seen = new Set<string>();
-  for (const pair of node.items) {
-    const key = keyOf(pair);
-    if (seen.has(key) && key !== '<<') yield { path: [...path, key], offset: startOf(pair.key) };
-    seen.add(key);
-    yield* repeatedKeys(pair.value, [...path, key]);
-  }
 }
 
 function offsetOf(document: Document, path: Path): number | undefined {

@@ -91,7 +91,7 @@ listen: nowhere`);
     '3 budgets[0].stall.gap',
     '5 budgets[1].p59',
     '6 budgets[1].name',
-    '6 budgets[1].name',
+    '6 name',
     '7 listen',
   ]);
 });
