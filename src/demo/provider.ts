@@ -79,7 +79,8 @@ export async function startSimProvider(): Promise<{ url: string; close(): Promis
     let dueAt = performance.now();
     for (const { waitMs, text, reasoning } of tokens) {
       dueAt += waitMs;
-      await sleep(Math.max(0, dueAt - performance.now()), undefined, { signal: left.signal });
+      const leftMs = dueAt - performance.now();
+      if (leftMs > 0) await sleep(leftMs, undefined, { signal: left.signal });
       write(reasoning ? { reasoning_content: text } : { content: text });
     }
     if (fault === 'cut') return response.socket?.destroySoon();
