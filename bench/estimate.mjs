@@ -7,7 +7,8 @@ import { Estimator } from '../dist/measure/tokens/estimator.js';
 import { PromptSampler } from '../dist/measure/tokens/prompt-sampler.js';
 import { OutputSampler } from '../dist/measure/tokens/sample.js';
 import { dialectFor } from '../dist/protocols/dialects/registry.js';
-import { readReply } from '../dist/protocols/reply-reader.js';
+import { ReplyTracker } from '../dist/protocols/dialects/reply-tracker.js';
+import { ReplyReader } from '../dist/protocols/reply-reader.js';
 import { RequestReader } from '../dist/protocols/request-reader.js';
 
 const folder = process.argv[2] ?? fileURLToPath(new URL('../../shared/recordings', import.meta.url));
@@ -32,21 +33,20 @@ async function estimate(name) {
   const header = (wanted) => (wanted === 'content-type' ? contentType : undefined);
   const shared = { dialect: dialectFor(method, path), path, header, losses };
 
-  const facts = await new Promise((onFacts) => {
-    const request = new RequestReader({ ...shared, onFacts });
-    request.push(read('request.json'));
-    request.end();
-  });
+  const request = new RequestReader(shared);
+  request.push(read('request.json'));
+  const facts = request.take(true);
   const output = new OutputSampler();
   const kinds = new Set();
-  const listener = new Proxy({}, { get: (handled, signal) => handled[signal] ?? ignore });
-  listener.output = (kind, text) => {
-    kinds.add(kind);
-    output.add(text);
-  };
-  const reply = readReply({ ...shared, status, facts, listener });
-  reply.push(read('response.body'), 0);
-  reply.end(true, ignore);
+  const reply = new ReplyTracker({
+    onOutput(kind, text) {
+      kinds.add(kind);
+      output.add(text);
+    },
+  });
+  const reader = new ReplyReader({ ...shared, status, facts, reply });
+  reader.push(read('response.body'), 0);
+  reader.end(true);
 
   const sampler = new PromptSampler();
   sampler.chat = facts.conversational;

@@ -49,4 +49,6 @@ export interface RequestFacts {
   repeatable?: boolean;
   /** Left out unless the body was read whole, and is a call to a model. */
   storedState?: StoredState;
+  /** Its path is that of a model's API, but its body is not. */
+  callsNoModel?: true;
 }

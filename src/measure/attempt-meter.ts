@@ -1,12 +1,11 @@
 import { budgetAborts, isTotalOnly } from '../core/apis.ts';
-import { guarded } from '../core/guard.ts';
 import { type EngineLoad, FALLBACK, type Stall, type StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
+import { type OutputListener, ReplyTracker } from '../protocols/dialects/reply-tracker.ts';
 import { isFlexTier } from '../protocols/dialects/slow-work.ts';
-import { type ReplyReader, readReply } from '../protocols/reply-reader.ts';
-import { readTurn } from '../protocols/websocket/turn-reader.ts';
+import { ReplyReader } from '../protocols/reply-reader.ts';
 import type { BodyMeter } from './body-meter.ts';
 import { UNCOUNTED_BYTES } from './memory-bound.ts';
 import type {
@@ -18,8 +17,8 @@ import type {
   RequestStart,
 } from './observation.ts';
 import { type Judgement, judge } from './outcome.ts';
-import { type OutputListener, ReplyTally } from './reply-tally.ts';
 import type { MeterServices } from './services.ts';
+import { OutputTally } from './speed.ts';
 import { NO_EVIDENCE, readHeadEvidence } from './stalls/evidence.ts';
 import {
   type Breach,
@@ -46,14 +45,13 @@ export interface AttemptContext extends WatchedRequest {
   readonly attempt: AttemptMeter;
   readonly attempts: readonly AttemptMeter[];
   flag(attempt: AttemptMeter, breach: Breach, ageMs?: number): void;
-  /** A decompressor has given more of a body. */
-  onDecoded(): void;
 }
 
 /** Measures one try at the upstream. Its times count from the request's arrival. */
 export class AttemptMeter implements OutputListener {
   readonly timeline = new Timeline();
-  readonly reply = new ReplyTally(this);
+  readonly reply = new ReplyTracker(this);
+  readonly tally = new OutputTally();
   readonly history = new TokenHistory();
   evidence = NO_EVIDENCE;
   /** Its replica's highest readings while it waited for the first token. */
@@ -66,7 +64,7 @@ export class AttemptMeter implements OutputListener {
   start: (AttemptStart & { atMs: number }) | null = null;
   committedMs: number | null = null;
   endedMs: number | null = null;
-  /** How it went on the upstream's side, once it has ended and its reply has been read. */
+  /** How it went on the upstream's side, once it has ended. */
   result: Pick<Judgement, 'outcome' | 'error'> | { outcome: 'cancelled'; error: null } | null = null;
   /** Whether it was overdue when the client left it. Null unless that is how it ended. */
   leftOverdue: boolean | null = null;
@@ -81,8 +79,7 @@ export class AttemptMeter implements OutputListener {
   #upstreamEnded = false;
   /** The gaps of a held reply, which enter the histograms only if it wins. The bound on held bytes bounds them. */
   #heldGapsMs: number[] | null = null;
-  /** Who waits for the reader to end; `closed` once it has. */
-  #closing: (() => void)[] | 'closed' | null = null;
+  #closed = false;
 
   constructor(request: AttemptContext) {
     this.#request = request;
@@ -128,7 +125,7 @@ export class AttemptMeter implements OutputListener {
       case 'replyMessage':
         this.lastChunkAt = at;
         this.#flagEndingSilence(atMs);
-        this.reader?.message?.(observation.message, at);
+        this.reader?.message(observation.message, at);
         break;
       case 'turnSuspended':
         this.suspended = true;
@@ -140,8 +137,7 @@ export class AttemptMeter implements OutputListener {
       case 'turnDismissed':
         this.reply.finish(observation.reason);
         // A user who speaks again because nothing came does not undo that stall.
-        if (observation.reason === 'unmeasured' || this.stalls.length === 0)
-          this.reply.unanswered('acknowledged');
+        if (observation.reason === 'unmeasured' || this.stalls.length === 0) this.reply.lack = 'acknowledged';
         break;
       case 'attemptStart':
         this.#begin(observation, atMs);
@@ -240,30 +236,21 @@ export class AttemptMeter implements OutputListener {
   }
 
   errorEvent(error: ProxyError): Buffer | null {
-    return this.reader?.errorEvent(error, this.#request.start.header('user-agent')) ?? null;
+    const { upstreamPath, header } = this.#request.start;
+    return this.reader?.errorEvent(error, upstreamPath, header('user-agent')) ?? null;
   }
 
-  /** Calls `done` once the reply has been read: at once, unless it is compressed. */
-  close(done: () => void): void {
-    if (this.#closing === 'closed' || this.reader === null) {
-      done();
-    } else if (this.#closing !== null) {
-      this.#closing.push(done);
-    } else {
-      const waiting = [done];
-      this.#closing = waiting;
-      this.reader.end(this.#upstreamEnded, () => {
-        this.#closing = 'closed';
-        for (const resume of waiting) guarded(this.#request.services.losses, resume);
-      });
-    }
+  /** No more of the reply will come. */
+  close(): void {
+    if (!this.#closed) this.reader?.end(this.#upstreamEnded);
+    this.#closed = true;
   }
 
   /** Leaves the rest of the reply unread, if that frees memory. */
   shed(): void {
-    if ((this.reader?.keptBytes ?? 0) <= UNCOUNTED_BYTES || this.#closing === 'closed') return;
-    this.reply.partlyRead = true;
-    this.reader?.shed?.();
+    if ((this.reader?.keptBytes ?? 0) <= UNCOUNTED_BYTES || this.#closed) return;
+    this.tally.partlyRead = true;
+    this.reader?.shed();
   }
 
   /** From here on the reply counts as one that we cannot read. */
@@ -272,17 +259,19 @@ export class AttemptMeter implements OutputListener {
     this.gaveUp = true;
   }
 
-  onOutput(arrivedAt: number, kind: OutputKind, tokens: number, newEvent: boolean): void {
+  onOutput(kind: OutputKind, text: string): void {
+    const { eventAt: arrivedAt, eventHasOutput } = this.reply;
+    const tokens = this.tally.add(arrivedAt, kind, text);
     if (!this.timed) return;
     const { timeline } = this;
     const request = this.#request;
     const atMs = arrivedAt - request.receivedAt;
     const windowMs = windowOf(request.budget.stall);
-    this.history.add(atMs, this.reply.roughTokens);
+    this.history.add(atMs, this.tally.all.tokens);
     const { turn } = request.start;
     // In a conversation, sound is the answer.
     if (kind === 'answer' || (kind === 'audio' && turn !== undefined)) timeline.firstContentMs ??= atMs;
-    if (!newEvent) {
+    if (eventHasOutput) {
       timeline.pace.add(0, tokens, windowMs);
       return;
     }
@@ -299,32 +288,31 @@ export class AttemptMeter implements OutputListener {
     }
   }
 
-  onThinking(arrivedAt: number, open: boolean): void {
-    this.timeline.setThinking(open, arrivedAt - this.#request.receivedAt);
+  onThinking(open: boolean): void {
+    this.timeline.setThinking(open, this.reply.eventAt - this.#request.receivedAt);
   }
 
-  onProgress(arrivedAt: number): void {
-    this.timeline.work(arrivedAt - this.#request.receivedAt);
+  onProgress(): void {
+    this.timeline.work(this.reply.eventAt - this.#request.receivedAt);
   }
 
   /** Nothing was due after the seeming end, so a silence since then proves to be a stall only now. */
-  onReopen(arrivedAt: number): void {
-    this.#flagEndingSilence(arrivedAt - this.#request.receivedAt, true);
+  onReopen(): void {
+    this.#flagEndingSilence(this.reply.eventAt - this.#request.receivedAt, true);
   }
 
   /** A silence may pass its ceiling and end between two checks, so it is judged as something arrives too. */
   #flagEndingSilence(atMs: number, reopened = false): void {
     const request = this.#request;
     if (this.timeline.silentMs(atMs) < shortestSilenceMs(request.budget.stall)) return;
-    // Earlier bytes that are still with a decompressor may have ended it long ago.
-    if (request.api === 'other' || (!reopened && this.reader?.unreadSince != null)) return;
+    if (request.api === 'other') return;
     for (const breach of this.#breachesAt(atMs, reopened || this.#moreIsDue))
       if (breach.kind === 'first_token' || breach.kind === 'gap') request.flag(this, breach, atMs);
   }
 
   get #moreIsDue(): boolean {
     const { reply } = this;
-    return !this.#upstreamEnded && !reply.sawTerminal && reply.errorCode === null && reply.lack === null;
+    return !this.#upstreamEnded && !reply.ended && reply.errorCode === null && reply.lack === null;
   }
 
   #breachesAt(atMs: number, more: boolean = this.#moreIsDue): Breach[] {
@@ -346,7 +334,7 @@ export class AttemptMeter implements OutputListener {
     const { budget, upload } = this.#request;
     const { turn } = this.#request.start;
     this.start = { ...start, atMs };
-    if (turn?.generatesNothing) this.reply.unanswered('acknowledged');
+    if (turn?.generatesNothing) this.reply.lack = 'acknowledged';
     if (start.held) this.#heldGapsMs = [];
     if (start.held && (budget.hedge !== undefined || start.replica === FALLBACK)) {
       this.sentAfterMs = atMs - upload.sendingMs(atMs);
@@ -356,30 +344,27 @@ export class AttemptMeter implements OutputListener {
 
   #end(ending: Ending | 'cancelled', error: string | null, atMs: number): void {
     this.endedMs = atMs;
-    this.close(() => {
-      const judgement = this.judge(ending === 'cancelled' ? 'client_closed' : ending, error);
-      this.result = judgement.outcome === 'client_closed' ? { outcome: 'cancelled', error: null } : judgement;
-    });
+    this.close();
+    const judgement = this.judge(ending === 'cancelled' ? 'client_closed' : ending, error);
+    this.result = judgement.outcome === 'client_closed' ? { outcome: 'cancelled', error: null } : judgement;
   }
 
   #startReply(status: number, header: HeaderLookup): void {
     const { start, body, services } = this.#request;
-    const { dialect, upstreamPath: path } = start;
+    const { dialect } = start;
     const { losses } = services;
     this.status = status;
     this.evidence = readHeadEvidence(header, services.settings().log?.headers);
     if (dialect === null) return;
-    this.reader = start.turn
-      ? readTurn(dialect, this.reply)
-      : readReply({
-          dialect,
-          path,
-          status,
-          header,
-          facts: body.asked,
-          listener: this.reply,
-          onDecoded: () => this.#request.onDecoded(),
-          losses,
-        });
+    if (this.#request.api === 'other') this.giveUp();
+    else
+      this.reader = new ReplyReader({
+        dialect,
+        status,
+        header,
+        facts: body.asked,
+        reply: this.reply,
+        losses,
+      });
   }
 }

@@ -2,7 +2,7 @@ import type { Asked, RequestFacts, StoredState, Turn } from '../core/conversatio
 import type { Losses } from '../core/sink.ts';
 import { RequestReader } from '../protocols/request-reader.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
-import type { BodyObservation, RequestStart } from './observation.ts';
+import type { RequestStart } from './observation.ts';
 import { ConversationPrint } from './tasks/conversation-print.ts';
 import { PromptSampler } from './tokens/prompt-sampler.ts';
 
@@ -25,7 +25,6 @@ export class BodyMeter {
   #print: ConversationPrint | null = null;
   /** Null once the facts are known, and for a request that is no LLM call. */
   #reader: RequestReader | null = null;
-  #ended = false;
 
   /** The facts are still to come. */
   get undescribed(): boolean {
@@ -42,37 +41,24 @@ export class BodyMeter {
     if (this.#reader?.skimming) this.prompt = this.#print = null;
   }
 
-  /** `onFacts` is called once: when the body ends, or later if it is compressed. */
-  start(
-    { dialect, upstreamPath, header }: RequestStart,
-    losses: Losses,
-    onDecoded: () => void,
-    onFacts: (facts: RequestFacts) => void,
-  ): void {
-    if (dialect !== null)
-      this.#reader = new RequestReader({
-        dialect,
-        path: upstreamPath,
-        header,
-        losses,
-        onDecoded,
-        onFacts,
-        onTurns: (turns) => turns.length > 0 && this.#sample(turns).add(turns),
-      });
+  start({ dialect, upstreamPath: path, header }: RequestStart, losses: Losses): void {
+    const onTurns = (turns: Turn[]): unknown => turns.length > 0 && this.#sample(turns).add(turns);
+    if (dialect !== null) this.#reader = new RequestReader({ dialect, path, header, losses, onTurns });
   }
 
-  apply(observation: BodyObservation, at: number): void {
-    if (observation.type === 'bodyData') {
-      this.#reader?.push(observation.chunk, at);
-    } else {
-      this.#ended = true;
-      this.#reader?.end();
-    }
+  push(chunk: Buffer, at: number): void {
+    this.#reader?.push(chunk, at);
+  }
+
+  /** Gives the facts once, and lets go of the prompt. A body that has not `ended` gives those of what came. */
+  takeFacts(ended: boolean): RequestFacts | null {
+    const reader = this.#reader;
+    this.#reader = null;
+    return reader?.take(ended) ?? null;
   }
 
   /** Returns what a later request would repeat of this one, if it is a conversation. */
   describe(facts: RequestFacts, modelReasons: boolean): ConversationPrint | null {
-    this.#reader = null;
     this.asked.stream = facts.stream;
     this.asked.choices = facts.choices ?? 1;
     this.asked.reasoning = facts.reasoning || modelReasons;
@@ -90,11 +76,6 @@ export class BodyMeter {
     this.#print = null;
     if (this.prompt) this.prompt.chat = facts.conversational;
     return print;
-  }
-
-  /** The request is over. A body that never ended gives its facts from what came. */
-  close(): void {
-    if (!this.#ended) this.#reader?.destroy();
   }
 
   giveUp(): void {

@@ -4,7 +4,7 @@ import type { Api, StallKind } from '../core/record.ts';
 import type { Budget, HedgePolicy } from '../core/settings.ts';
 import type { WatchedRequest } from '../core/sink.ts';
 import type { ProxyError } from '../protocols/dialects/dialect.ts';
-import type { SharedBytes, SocketSide } from '../protocols/websocket/messages.ts';
+import type { SocketSide } from '../protocols/websocket/messages.ts';
 import type { SocketProtocol, SocketTurn } from '../protocols/websocket/protocol.ts';
 import type { Ending, Observer, RequestStart } from './observation.ts';
 
@@ -63,7 +63,7 @@ export type ReplyStage = 'waiting' | 'begun' | 'complete' | 'empty' | 'failed' |
  */
 export type ReplicaResult = 'good' | 'bad' | 'doubtful' | null;
 
-/** Events come during `observe`, at a stall check, or when a compressed body has been read. Attempts count from 0. */
+/** Events come during `observe`, or at a stall check. Attempts count from 0. */
 export interface MeterListener {
   /** Once: at the body's end, or at once for a request that is no LLM call. */
   onDescribed(description: Description): void;
@@ -76,8 +76,6 @@ export interface MeterListener {
   onAnswering(attempt: number, conversation: string | null, responseId: string | null): void;
   /** At most once for each attempt. */
   onReplicaJudged(attempt: number, result: ReplicaResult): void;
-  /** The request is over, and all its bytes have been read. */
-  onConcluded(): void;
   /** The request is a WebSocket, on which a turn has begun. */
   listenerOfTurn(api: Api): TurnListener | null;
 }
@@ -88,7 +86,8 @@ export interface SocketStart {
   /** Null for a socket whose API we do not know: then only its frames are followed. */
   protocol: SocketProtocol | null;
   query: string;
-  allowance: SharedBytes;
+  /** Memory that all sockets share for measuring. `take` is false if that much is not left. */
+  allowance: { take(bytes: number): boolean; giveBack(bytes: number): void };
   /** How many requests the upstream has open. */
   inFlight(): number | null;
   onAbort(kind: StallKind, budgetName: string, turn: SocketTurn): void;
@@ -103,7 +102,7 @@ export interface SocketMeasurement {
   /** `chunk` arrived at `at`, and has been forwarded. */
   observe(from: SocketSide, chunk: Buffer, at: number): void;
   setClientBlocked(blocked: boolean): void;
-  /** The turns that are open when all has been read end this way. Only the first call counts. */
+  /** The turns that are open end this way. Only the first call counts. */
   close(ending: Ending, error: string | null): void;
   /** We follow its turns, none is open or about to begin, and neither side is in the middle of a message. */
   isIdle(): boolean;

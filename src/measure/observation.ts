@@ -37,18 +37,18 @@ export interface TurnStart extends Pick<TurnOpening, 'unmarked' | 'generatesNoth
   beganAt: number;
   /** The task that it continues, where there is no prompt to tell. */
   task: string | null;
-  /** When the oldest bytes arrived that its socket has yet to read. A silence after that may not be one. */
-  unreadSince(): number | null;
 }
 
-export type BodyObservation = { type: 'bodyData'; chunk: Buffer } | { type: 'bodyEnd' };
-
 /**
+ * `bodyEnd`: a turn of a WebSocket has no bytes of its own, and brings its `facts`.
  * `uploadBlocked`: we have stopped reading, since the upstream or our queue takes no more.
  * `uploadBraked`: we have stopped or resumed reading, since all uploads together come too fast.
  */
 export type UploadObservation =
-  BodyObservation | { type: 'uploadBraked'; waiting: boolean } | { type: 'uploadBlocked' | 'uploadResumed' };
+  | { type: 'bodyData'; chunk: Buffer }
+  | { type: 'bodyEnd'; facts?: RequestFacts }
+  | { type: 'uploadBraked'; waiting: boolean }
+  | { type: 'uploadBlocked' | 'uploadResumed' };
 
 export interface AttemptStart {
   type: 'attemptStart';
@@ -105,8 +105,6 @@ export type Observation =
   /** How long a first attempt took to commit. It is endless for one that was given up. */
   | { type: 'commitTimed'; until: HedgePolicy['until']; ms: number }
   | { type: 'hedgeSkipped'; reason: HedgeSkipReason }
-  /** Stands for a turn's whole body. */
-  | { type: 'turnAsked'; facts: RequestFacts }
   | Finished;
 
 /** What a replica's gauges have just said. It concerns every request that waits there. */

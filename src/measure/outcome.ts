@@ -1,13 +1,13 @@
 import type { Outcome } from '../core/record.ts';
+import type { ReplyTracker } from '../protocols/dialects/reply-tracker.ts';
 import type { Ending } from './observation.ts';
-import type { ReplyTally } from './reply-tally.ts';
 
 export interface AttemptEnding {
   ending: Ending;
   /** The code that came with the ending. */
   error: string | null;
   status: number | null;
-  reply: ReplyTally;
+  reply: ReplyTracker;
   /** We could follow the reply event by event. */
   timed: boolean;
   /** Bytes were still waiting for the client at the end. */
@@ -39,6 +39,6 @@ export function judge({ ending, error, status, reply, timed, unsent }: AttemptEn
     return { outcome: whole ? 'ok' : 'client_closed', error: whole ? null : error, flushed: whole };
   }
   // A finish reason is enough for a clean end. A reset before the terminal event breaks the app's request even so.
-  const whole = delivered ? !timed || reply.finished : timed && reply.sawTerminal && !unsent;
+  const whole = delivered ? !timed || reply.finished : timed && reply.ended && !unsent;
   return { outcome: whole ? 'ok' : 'truncated', error: whole ? null : error, flushed: whole };
 }

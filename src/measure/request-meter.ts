@@ -34,10 +34,6 @@ const MIN_COMMIT_TIMES = 100;
 
 export type SocketOpener = (handshake: RequestMeter, start: SocketStart) => SocketMeasurement;
 
-/** Once the request is over, its body and then its reply may still be with a decompressor. */
-type MeterPhase =
-  { name: 'open' } | { name: 'awaitingFacts'; finished: Finished; at: number } | { name: 'concluding' };
-
 /** Measures one request from copies of its bytes, and ends in exactly one record. It has no socket. */
 export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   readonly id: string;
@@ -46,7 +42,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   readonly traceId: string;
   readonly parent: TraceParent | null;
   readonly upstream: string | null;
-  readonly api: Api;
+  api: Api;
   readonly app: string | null;
   readonly start: RequestStart;
   readonly services: MeterServices;
@@ -64,11 +60,9 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   budget: Budget;
   queueMs: number | null = null;
   loopLagMs = 0;
-  /** The request is over, and all its bytes have been read. */
   concluded = false;
   countedBytes = 0;
   listener: TurnListener | null = null;
-  #phase: MeterPhase = { name: 'open' };
   /** The bytes of the reply that have come since its memory was counted. */
   #uncountedBytes = 0;
   #clientLeft = false;
@@ -91,17 +85,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     this.api = dialect?.api ?? 'other';
     this.app = nameInHeader(header('x-tailspan-app'));
     this.budget = matchBudget(settings().budgets, this);
-    if (dialect === null) return;
-    guarded(losses, () => {
-      this.task.joinNamed(nameInHeader(header('x-tailspan-task')), this.parent?.traceId ?? null);
-      if (turn === undefined)
-        this.body.start(
-          start,
-          losses,
-          () => this.onDecoded(),
-          (facts) => this.#onFacts(facts),
-        );
-    });
+    if (turn === undefined) guarded(losses, () => this.body.start(start, losses));
   }
 
   listen(listener: TurnListener): void {
@@ -111,7 +95,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   observe(observation: Observation, at: number = this.services.clock.now()): void {
-    if (this.#phase.name !== 'open') return;
+    if (this.concluded) return;
     this.#apply(observation, at);
     this.#announce();
     // Counting asks every reader, which would cost too much for each token.
@@ -119,11 +103,6 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     if (this.#uncountedBytes < UNCOUNTED_BYTES) return;
     this.#uncountedBytes = 0;
     this.services.memory.recount(this);
-  }
-
-  onDecoded(): void {
-    this.services.memory.recount(this);
-    this.#announce();
   }
 
   get keptBytes(): number {
@@ -144,7 +123,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   get stalledNow(): readonly StallKind[] {
-    return this.#phase.name === 'open' ? this.attempt.stalledNow : NOT_STALLED;
+    return this.concluded ? NOT_STALLED : this.attempt.stalledNow;
   }
 
   ageMs(): number {
@@ -190,9 +169,7 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
       const leads = attempt === this.attempt;
       // A failure that is held waits for the rest of the upload, in which the client may stall.
       if (attempt.endedMs !== null && (!leads || (attempt.held && this.upload.endedMs !== null))) continue;
-      // Of the time since the oldest bytes that are still with a decompressor, we know nothing yet.
-      const unreadSince = attempt.reader?.unreadSince ?? this.start.turn?.unreadSince() ?? settledAt;
-      const breaches = attempt.check(Math.min(settledAt, unreadSince) - this.receivedAt);
+      const breaches = attempt.check(settledAt - this.receivedAt);
       for (const breach of breaches) if (leads || !concernsRequest(breach.kind)) this.flag(attempt, breach);
     }
     this.#announce();
@@ -212,18 +189,17 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     try {
       switch (observation.type) {
         case 'bodyData':
+          this.upload.apply(observation, at - this.receivedAt);
+          this.body.push(observation.chunk, at);
+          break;
         case 'bodyEnd':
           this.upload.apply(observation, at - this.receivedAt);
-          this.body.apply(observation, at);
+          this.#onFacts(observation.facts ?? this.body.takeFacts(true));
           break;
         case 'uploadBraked':
         case 'uploadBlocked':
         case 'uploadResumed':
           this.upload.apply(observation, at - this.receivedAt);
-          break;
-        case 'turnAsked':
-          this.upload.apply({ type: 'bodyEnd' }, at - this.receivedAt);
-          this.#onFacts(observation.facts);
           break;
         case 'queued':
           this.queueMs = (this.queueMs ?? 0) + observation.waitedMs;
@@ -247,7 +223,6 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     } catch {
       this.services.losses.unmeasured('internal');
       part.giveUp();
-      this.#concludeWhenRead();
     }
   }
 
@@ -278,18 +253,20 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
     this.attempt = next;
   }
 
-  #onFacts(facts: RequestFacts): void {
-    const { settings, reasoningModels, losses } = this.services;
-    guarded(losses, () => {
-      this.model = nameOf(facts.model);
-      this.asksToReason = facts.reasoning;
-      const print = this.body.describe(facts, this.model !== null && reasoningModels.has(this.model));
-      this.budget = matchBudget(settings().budgets, this);
-      if (print !== null) this.task.infer(print, facts.previousResponseId, this);
-      else if (this.start.turn) this.task.joinInferred(this.start.turn.task ?? this.id);
-      if (this.task.isLinking) this.task.whenLinked(() => this.#announce());
-    });
-    this.#concludeWhenRead();
+  #onFacts(facts: RequestFacts | null): void {
+    const { settings, reasoningModels } = this.services;
+    const { header, turn } = this.start;
+    if (facts === null) return;
+    if (facts.callsNoModel) this.api = 'other';
+    this.model = nameOf(facts.model);
+    this.asksToReason = facts.reasoning;
+    const print = this.body.describe(facts, this.model !== null && reasoningModels.has(this.model));
+    this.budget = matchBudget(settings().budgets, this);
+    if (facts.callsNoModel) return;
+    this.task.joinNamed(nameInHeader(header('x-tailspan-task')), this.parent?.traceId ?? null);
+    if (print !== null) this.task.infer(print, facts.previousResponseId, this);
+    else if (turn) this.task.joinInferred(turn.task ?? this.id);
+    if (this.task.isLinking) this.task.whenLinked(() => this.#announce());
   }
 
   /** Records a stall and tells the sinks, once for each attempt and kind. */
@@ -325,11 +302,17 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
   }
 
   #finish(finished: Finished, at: number): void {
-    this.notePause(this.services.ticker.lagAt(at));
-    this.#phase = { name: 'awaitingFacts', finished, at };
-    this.services.onFinished(this);
-    this.body.close();
-    this.#concludeWhenRead();
+    const { attempt, services } = this;
+    this.notePause(services.ticker.lagAt(at));
+    this.concluded = true;
+    services.onFinished(this);
+    guarded(services.losses, () => this.#onFacts(this.body.takeFacts(false)));
+    attempt.close();
+    services.memory.recount(this);
+    attempt.releaseSamples();
+    if (finished.ending === 'client_closed')
+      guarded(services.losses, () => this.#judgeLeaving(at - this.receivedAt));
+    this.task.whenLinked(() => this.#record(finished, at));
   }
 
   #judgeLeaving(atMs: number): void {
@@ -339,28 +322,11 @@ export class RequestMeter implements Measurement, AttemptContext, MemoryUser {
       this.flag(this.attempt, { kind: wait.kind, limitMs: wait.patienceMs, mayAbort: false }, atMs);
   }
 
-  #concludeWhenRead(): void {
-    if (this.#phase.name !== 'awaitingFacts' || this.body.undescribed) return;
-    const { finished, at } = this.#phase;
-    const { attempt, services } = this;
-    this.#phase = { name: 'concluding' };
-    attempt.close(() => {
-      this.concluded = true;
-      services.memory.recount(this);
-      attempt.releaseSamples();
-      const totalMs = at - this.receivedAt;
-      if (finished.ending === 'client_closed') guarded(services.losses, () => this.#judgeLeaving(totalMs));
-      this.task.whenLinked(() => this.#record(finished, at));
-    });
-  }
-
   #record(finished: Finished, at: number): void {
     const { attempt, services } = this;
     const record = finalRecord(this, finished, at - this.receivedAt);
     learnWaits(this, record);
     if (record.outcome === 'ok') guarded(services.losses, () => this.task.replied(attempt.reply, at));
-    settleTokenCounts(record, attempt.reply, this.body.prompt, services, () =>
-      services.onRecorded(record, this),
-    );
+    settleTokenCounts(record, attempt, this.body.prompt, services, () => services.onRecorded(record, this));
   }
 }

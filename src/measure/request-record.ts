@@ -19,13 +19,13 @@ interface MeasuredRequest extends AttemptContext {
 
 /** The request as `attempt` has it. */
 export function openRecord(request: MeasuredRequest, attempt: AttemptMeter, ageMs: number): OpenRecord {
-  const { timeline, reply } = attempt;
+  const { timeline, tally } = attempt;
   const record: OpenRecord = {
     ...recordOf(request, attempt, ageMs, null, null),
     ageMs: roundTenth(ageMs),
     silentMs: timeline.lastTokenMs === null ? null : roundTenth(ageMs - timeline.lastTokenMs),
     blockedNowMs: timeline.blockedSinceMs === null ? null : roundTenth(ageMs - timeline.blockedSinceMs),
-    tokensSoFar: reply.roughTokens,
+    tokensSoFar: tally.all.tokens,
     stalledNow: [...attempt.stalledNow],
     waitingOn: waitingOn(request, attempt),
   };
@@ -65,7 +65,7 @@ export function finalRecord(request: MeasuredRequest, finished: Finished, totalM
     ending === 'delivered' ? totalMs : Math.max(lead.lastChunkAt - request.receivedAt, lead.committedMs ?? 0);
   const record = recordOf(request, lead, totalMs, judgement.outcome, roundTenth(totalMs));
   record.status = status;
-  if (reply.partlyRead) record.lastTokenMs = record.maxGapMs = record.maxGapAtMs = null;
+  if (lead.tally.partlyRead) record.lastTokenMs = record.maxGapMs = record.maxGapAtMs = null;
   record.error = judgement.error;
   record.flushMs = judgement.flushed ? roundTenth(flushMs) : null;
   for (const [index, entry] of record.attempts?.entries() ?? []) {
@@ -95,7 +95,7 @@ function attemptRecordOf(attempt: AttemptMeter, lead: AttemptMeter): AttemptReco
     stalls: [...attempt.stalls],
     providerRequestId: attempt.evidence.providerRequestId,
     sent: !timeline.connecting,
-    tokensSoFar: attempt.reply.roughTokens,
+    tokensSoFar: attempt.tally.all.tokens,
     won: attempt === lead && status !== null && !attempt.held,
   };
 }

@@ -2,13 +2,9 @@ import { guarded } from '../core/guard.ts';
 import type { UnmeasuredReason } from '../core/sink.ts';
 import { isFields } from '../protocols/dialects/values.ts';
 import { CLOSE_CODE, FrameReader, type FrameReaderListener } from '../protocols/websocket/frames.ts';
-import {
-  type MessageListener,
-  MessageReader,
-  type SocketMessage,
-  type SocketSide,
-} from '../protocols/websocket/messages.ts';
+import { type MessageListener, MessageReader, type SocketSide } from '../protocols/websocket/messages.ts';
 import type { TurnFollower, TurnOpener, TurnOpening } from '../protocols/websocket/protocol.ts';
+import type { JsonDocument } from '../protocols/wire/json-reader.ts';
 import type { SocketMeasurement, SocketStart } from './measurement.ts';
 import type { Ending, RequestStart } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
@@ -30,15 +26,14 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   readonly #openTurn: (start: RequestStart) => RequestMeter;
   readonly #options: SocketStart;
   readonly #frames: Record<SocketSide, FrameReader>;
-  readonly #messages: MessageReader;
+  readonly #messages: Record<SocketSide, MessageReader>;
   readonly #turns = new Set<TurnMeter>();
-  /** Those that found the shared memory used up. */
-  readonly #unpaid = new Set<TurnMeter>();
   /** Null when we do not or cannot follow the turns. */
   #follower: TurnFollower | null;
   #closing = false;
   #serverSpeaksJson = false;
-  #chunkAt = 0;
+  /** What it has of the memory that all sockets share. */
+  #takenBytes = 0;
   #messageBeganAt = 0;
   #latestTask: RequestTask | null = null;
 
@@ -51,7 +46,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
     this.#openTurn = openTurn;
     this.#options = options;
     this.#follower = options.protocol?.follow(this, new URLSearchParams(options.query)) ?? null;
-    this.#messages = new MessageReader(options.allowance, this);
+    this.#messages = { client: new MessageReader('client', this), server: new MessageReader('server', this) };
     this.#frames = {
       client: new FrameReader(this.#frameListener('client')),
       server: new FrameReader(this.#frameListener('server')),
@@ -60,8 +55,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
 
   isIdle(): boolean {
     const quiet = this.#follower?.userSpeaks === false && this.#turns.size === 0;
-    const caughtUp = this.#messages.unreadSince === null;
-    return quiet && caughtUp && this.betweenMessages('client') && this.betweenMessages('server');
+    return quiet && this.betweenMessages('client') && this.betweenMessages('server');
   }
 
   betweenMessages(side: SocketSide): boolean {
@@ -69,20 +63,19 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   }
 
   observe(from: SocketSide, chunk: Buffer, at: number): void {
-    this.#chunkAt = at;
+    this.messageAt = at;
     try {
       this.#frames[from].push(chunk);
     } catch {
       this.#frames[from].giveUp();
       this.failed('internal');
     }
+    if (!this.#settleMemory()) this.failed('overload');
   }
 
   setClientBlocked(blocked: boolean): void {
-    this.#inOrder(this.#now(), (at) => {
-      this.clientBlocked = blocked;
-      for (const turn of this.#turns) turn.onClientBlocked(blocked, at);
-    });
+    this.clientBlocked = blocked;
+    for (const turn of this.#turns) turn.onClientBlocked(blocked, this.#now());
   }
 
   close(ending: Ending, error: string | null): void {
@@ -93,10 +86,9 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
     this.#close(ending, code, this.#now(), null);
   }
 
-  message({ from, document, beganAt, arrivedAt }: SocketMessage): void {
+  message(from: SocketSide, { value, trimmed }: JsonDocument, beganAt: number): void {
     const { losses } = this.#handshake.services;
-    const { value, trimmed } = document;
-    this.messageAt = arrivedAt;
+    if (this.#follower === null) return;
     this.#messageBeganAt = beganAt;
     if (trimmed) losses.unmeasured('oversized');
     if (!isFields(value)) {
@@ -104,16 +96,12 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
       if (from === 'server' && !this.#serverSpeaksJson) this.failed('malformed');
       else losses.unmeasured('malformed');
     } else if (from === 'client') {
-      this.#follower?.fromClient(value);
+      this.#follower.fromClient(value);
     } else {
       this.#serverSpeaksJson = true;
-      this.#follower?.fromServer(value);
+      this.#follower.fromServer(value);
     }
-    if (this.#turns.size > MAX_OPEN_TURNS || this.#unpaid.size > 0) this.failed('overload');
-  }
-
-  caughtUp(): void {
-    this.#options.onQuiet();
+    if (this.#turns.size > MAX_OPEN_TURNS) this.failed('overload');
   }
 
   /** With a message lost, no later one can be matched to its turn, so the rest of the socket passes unmeasured. */
@@ -127,7 +115,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
 
   open({ facts, lane = '', continuesTask, ...opening }: TurnOpening): TurnMeter {
     const handshake = this.#handshake;
-    const { protocol, allowance, inFlight, onAbort } = this.#options;
+    const { protocol, inFlight, onAbort } = this.#options;
     const { method, path, upstreamPath, upstream, header } = handshake.start;
     const request = this.#openTurn({
       method,
@@ -144,7 +132,6 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
         socketId: handshake.id,
         beganAt: this.#messageBeganAt,
         task: continuesTask ? (this.#latestTask?.id ?? null) : null,
-        unreadSince: () => this.#messages.unreadSince,
       },
       onAbort: (kind, budgetName) => onAbort(kind, budgetName, turn),
     });
@@ -152,8 +139,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
     const listener = handshake.listener?.listenerOfTurn?.(request.api);
     if (listener) request.listen(listener);
     this.#turns.add(turn);
-    if (!allowance.take(TURN_BYTES)) this.#unpaid.add(turn);
-    request.observe({ type: 'turnAsked', facts }, this.messageAt);
+    request.observe({ type: 'bodyEnd', facts }, this.messageAt);
     // It goes where its socket went, and only once.
     const target = { replica: handshake.attempt.start?.replica ?? null, origin: handshake.origin ?? '' };
     request.observe({ type: 'attemptStart', reason: 'first', held: false, ...target }, this.messageAt);
@@ -163,18 +149,33 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   }
 
   later(delayMs: number, action: () => void): () => void {
-    return this.#handshake.services.clock.after(delayMs, () => this.#inOrder(this.#now(), action));
+    return this.#handshake.services.clock.after(delayMs, () => {
+      this.messageAt = this.#now();
+      guarded(this.#handshake.services.losses, action);
+    });
   }
 
   onTurnFinished(turn: TurnMeter): void {
     this.#turns.delete(turn);
-    if (!this.#unpaid.delete(turn)) this.#options.allowance.giveBack(TURN_BYTES);
+    this.#settleMemory();
+    this.#options.onQuiet();
+  }
+
+  /** Takes or gives back the difference between what it keeps and what it has. False if too little is left. */
+  #settleMemory(): boolean {
+    const { allowance } = this.#options;
+    const { client, server } = this.#messages;
+    const bytes = client.keptBytes + server.keptBytes + this.#turns.size * TURN_BYTES;
+    if (bytes < this.#takenBytes) allowance.giveBack(this.#takenBytes - bytes);
+    else if (!allowance.take(bytes - this.#takenBytes)) return false;
+    this.#takenBytes = bytes;
+    return true;
   }
 
   #frameListener(from: SocketSide): FrameReaderListener {
     return {
       piece: (piece) => {
-        if (this.#follower !== null && !this.#closing) this.#messages.push(from, piece, this.#chunkAt);
+        if (this.#follower !== null) this.#messages[from].push(piece, this.messageAt);
       },
       closeFrame: (code) => this.#onCloseFrame(from, code),
       lost: () => this.failed('malformed'),
@@ -184,7 +185,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   #onCloseFrame(from: SocketSide, code: number): void {
     if (this.#closing) return;
     if (from === 'client') {
-      this.#close('client_closed', null, this.#chunkAt, null);
+      this.#close('client_closed', null, this.messageAt, null);
     } else {
       const error = `close_${code}`;
       const failed = !ORDERLY_CLOSE_CODES.includes(code);
@@ -192,7 +193,7 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
       this.#close(
         'broken',
         error,
-        this.#chunkAt,
+        this.messageAt,
         failed && this.#options.protocol?.failsByClosing ? error : null,
       );
     }
@@ -202,25 +203,18 @@ export class SocketMeter implements SocketMeasurement, TurnOpener, TurnContext, 
   #close(ending: Ending, error: string | null, at: number, reported: string | null): void {
     if (this.#closing) return;
     this.#closing = true;
-    this.#inOrder(at, () => {
-      this.#stopFollowing();
-      for (const turn of this.#turns) {
-        if (reported !== null) turn.fail(reported);
-        turn.finish(ending, error, at);
-      }
-    });
-  }
-
-  #inOrder(at: number, action: (at: number) => void): void {
-    this.#messages.afterwards(() => {
-      this.messageAt = at;
-      action(at);
-    }, at);
+    this.messageAt = at;
+    this.#stopFollowing();
+    for (const turn of this.#turns) {
+      if (reported !== null) turn.fail(reported);
+      turn.finish(ending, error, at);
+    }
   }
 
   #stopFollowing(): void {
     this.#follower = null;
-    this.#messages.stop();
+    for (const reader of Object.values(this.#messages)) reader.stop();
+    this.#settleMemory();
   }
 
   #now(): number {

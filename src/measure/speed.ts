@@ -1,5 +1,8 @@
 // Tokens a second. Only tokens that were made between two arrivals count; docs/measurements.md gives the rules.
 import { roundTenth } from '../core/format.ts';
+import type { OutputKind } from '../core/signals.ts';
+import { isReasoning } from '../protocols/dialects/reply-tracker.ts';
+import { OutputSampler } from './tokens/sample.ts';
 
 /** Reasoning text that is shorter than this share of its count is a summary. */
 const FULL_REASONING_SHARE = 0.8;
@@ -31,13 +34,24 @@ class OutputSpan {
   }
 }
 
-export class OutputSpans {
+const FIRST_CJK_CODE = 0x2e80;
+
+/** How much output a reply has given, and when. */
+export class OutputTally {
   readonly all = new OutputSpan();
   readonly withoutReasoning = new OutputSpan();
+  readonly text = new OutputSampler();
+  /** Some of it was skipped under overload, so its text gives neither a count nor a speed. */
+  partlyRead = false;
 
-  add(arrivedAt: number, tokens: number, reasoning: boolean): void {
+  /** Returns its tokens: about four characters each, or one in Chinese, Japanese and Korean. Cheap enough for every event. */
+  add(arrivedAt: number, kind: OutputKind, text: string): number {
+    const dense = text.charCodeAt(text.length >> 1) >= FIRST_CJK_CODE;
+    const tokens = Math.max(1, dense ? text.length : Math.round(text.length / 4));
+    this.text.add(text);
     this.all.add(arrivedAt, tokens);
-    if (!reasoning) this.withoutReasoning.add(arrivedAt, tokens);
+    if (!isReasoning(kind)) this.withoutReasoning.add(arrivedAt, tokens);
+    return tokens;
   }
 }
 
@@ -50,7 +64,8 @@ interface Counted {
 /** `sawWork` says that the reply reasoned, or did something else that may have used tokens which we never saw. */
 export function speedOf(
   { firstTokenMs, outputTokens, reasoningTokens }: Counted,
-  { spans: { all, withoutReasoning }, sawWork }: { spans: OutputSpans; sawWork: boolean },
+  { all, withoutReasoning }: OutputTally,
+  sawWork: boolean,
 ): number | null {
   if (firstTokenMs === null || outputTokens === null) return null;
   // Hidden reasoning that has no count of its own cannot be left out.

@@ -1,16 +1,15 @@
 import type { Fields } from '../protocols/dialects/values.ts';
+import { SWITCHING_PROTOCOLS } from '../protocols/framing.ts';
 import type { SocketTurn } from '../protocols/websocket/protocol.ts';
 import type { Ending } from './observation.ts';
 import type { RequestMeter } from './request-meter.ts';
-
-const SWITCHING_PROTOCOLS = 101;
 
 /** What a turn needs of its socket. */
 export interface TurnContext {
   /** When the message that is being read arrived. */
   readonly messageAt: number;
   readonly clientBlocked: boolean;
-  /** Runs `action` after `delayMs`, once all that has arrived by then has been read. Returns what cancels it. */
+  /** Runs `action` after `delayMs`. Returns what cancels it. */
   later(delayMs: number, action: () => void): () => void;
   onTurnFinished(turn: TurnMeter): void;
 }

@@ -1,4 +1,3 @@
-import type { ReplyListener } from '../core/signals.ts';
 import type { Losses } from '../core/sink.ts';
 import { codeOf } from '../core/text.ts';
 import type { Dialect } from './dialects/dialect.ts';
@@ -43,13 +42,11 @@ export class Events implements FrameListener {
   #uncounted = false;
   readonly #dialect: Dialect;
   readonly #reply: ReplyTracker;
-  readonly #listener: ReplyListener;
   readonly #losses: Losses;
 
-  constructor(dialect: Dialect, reply: ReplyTracker, listener: ReplyListener, losses: Losses) {
+  constructor(dialect: Dialect, reply: ReplyTracker, losses: Losses) {
     this.#dialect = dialect;
     this.#reply = reply;
-    this.#listener = listener;
     this.#losses = losses;
   }
 
@@ -65,7 +62,7 @@ export class Events implements FrameListener {
   payload({ value, trimmed }: JsonDocument, name: string, arrivedAt = this.arrivedAt): void {
     const payload = fields(value);
     const failed = name === 'error' || isError(payload);
-    // The listener may ask whether the stream is readable while it hears of this event.
+    // The reply's listener may ask whether the stream is readable while it hears of this event.
     const before = this.#format;
     this.#format = 'known';
     this.#begin(arrivedAt);
@@ -94,7 +91,7 @@ export class Events implements FrameListener {
     const reply = this.#reply;
     this.#begin();
     if (this.#dialect.endsWithDone || reply.finished || !this.recognised) reply.terminal();
-    else if (!reply.ended) this.#listener.unanswered('unfinished');
+    else reply.lack = 'unfinished';
   }
 
   exception(type: string): void {
@@ -116,7 +113,7 @@ export class Events implements FrameListener {
 
   #begin(arrivedAt = this.arrivedAt): void {
     this.count++;
-    this.#listener.event(arrivedAt);
+    this.#reply.event(arrivedAt);
   }
 }
 

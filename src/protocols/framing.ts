@@ -14,16 +14,25 @@ const FRAMERS = {
 };
 
 export type EventFraming = keyof typeof FRAMERS;
-export type Framing = EventFraming | 'audio' | 'whole';
+/** A WebSocket has cut its `messages` already. */
+export type Framing = EventFraming | 'audio' | 'whole' | 'messages';
+
+/** The status of each turn of a WebSocket. */
+export const SWITCHING_PROTOCOLS = 101;
 
 /** The guess. A request for a stream may be refused, or answered in one piece. */
 export function framingOf(dialect: Dialect, status: number, contentType: string, stream: boolean): Framing {
+  if (status === SWITCHING_PROTOCOLS) return 'messages';
   if (status >= 300 || status === 204) return 'whole';
   if (contentType.includes('text/event-stream')) return 'sse';
   if (contentType.includes('amazon.eventstream')) return 'aws';
   if (/ndjson|jsonl|stream\+json/.test(contentType)) return 'ndjson';
   if (dialect.body === 'audio') return /json|^text\//.test(contentType) ? 'whole' : 'audio';
   return dialect.body === 'sequence' && stream ? 'sequence' : 'whole';
+}
+
+export function isEventFraming(framing: Framing): framing is EventFraming {
+  return framing in FRAMERS;
 }
 
 export function framerFor(framing: EventFraming, listener: FrameListener): Framer {

@@ -1,9 +1,8 @@
 import { isTotalOnly } from '../core/apis.ts';
-import type { Asked } from '../core/conversation.ts';
-import { NOT_A_REPLY, type ReplyListener } from '../core/signals.ts';
-import type { Losses, UnmeasuredReason } from '../core/sink.ts';
-import type { Dialect, ProxyError } from './dialects/dialect.ts';
-import { ReplyTracker } from './dialects/reply-tracker.ts';
+import { NOT_A_REPLY } from '../core/signals.ts';
+import type { UnmeasuredReason } from '../core/sink.ts';
+import type { ProxyError } from './dialects/dialect.ts';
+import type { ReplyTracker } from './dialects/reply-tracker.ts';
 import type { Fields } from './dialects/values.ts';
 import { Events } from './events.ts';
 import {
@@ -13,67 +12,25 @@ import {
   type Framing,
   framerFor,
   framingOf,
+  isEventFraming,
   isSound,
 } from './framing.ts';
-import { ReplyEnding } from './reply-ending.ts';
+import { type Exchange, endEmpty, endRefusal, endStream, endWhole } from './reply-ending.ts';
 import { FirstDocument, WholeBody } from './whole-reply.ts';
-import { type Decompressor, decompressorFor } from './wire/decompress.ts';
+import { Decompressor } from './wire/decompress.ts';
 import type { Framer } from './wire/framer.ts';
 import { JsonSequenceFramer } from './wire/json-sequence.ts';
 
 /** An event that is past this size takes time to arrive, and a heartbeat never gets there. */
 const LARGE_EVENT_BYTES = 16 * 1024;
 
-export interface ReplyOptions {
-  dialect: Dialect;
-  path: string;
-  status: number;
-  /** Takes a name in lower case. */
-  header(name: string): string | undefined;
-  /** It may still change, since a compressed request can be decoded after its reply has begun. */
-  facts: Readonly<Partial<Asked>>;
-  listener: ReplyListener;
-  losses: Losses;
-  /** More of a compressed body has been read, some time after its `push`. */
-  onDecoded?(): void;
-}
-
-/** Reads a copy of a reply body and signals what it finds. Never throws. Each answer is as of the bytes so far. */
-export interface ReplyReader {
-  /** Roughly the memory that it takes. */
-  readonly keptBytes?: number;
-  /** When the oldest bytes arrived that are still with the decompressor. */
-  readonly unreadSince?: number | null;
-  /** True while the reply is a stream of events that we can read, so that we would see a token if it came. */
-  readonly timed: boolean;
-  /** It seems to be a stream, though not one that we can time, so only its bytes show that it moves. */
-  readonly opaque: boolean;
-  /** Its encoding or its events are beyond us, so that a first token or a failure would go unseen. */
-  readonly unreadable: boolean;
-  /** Much of one event has come, and its end has not. */
-  readonly inLargeEvent: boolean;
-  push(chunk: Buffer, arrivedAt: number): void;
-  /** In place of `push`, for a turn of a WebSocket. */
-  message?(message: Fields, arrivedAt: number): void;
-  /** Calls `done` once all that was pushed has been read: at once, unless the body is compressed. */
-  end(clean: boolean, done: () => void): void;
-  /** Frees its memory, and leaves the rest of the reply unread. */
-  shed?(): void;
-  destroy(): void;
-  /** The bytes that end this stream with an error which its client raises, or null where none can follow. */
-  errorEvent(error: ProxyError, userAgent?: string): Buffer | null;
-}
-
-export function readReply(options: ReplyOptions): ReplyReader {
-  return new BodyReader(options);
-}
-
-class BodyReader implements ReplyReader {
-  readonly #options: ReplyOptions;
+/** Reads a copy of a reply's body into its tracker. Never throws. Each answer is as of the bytes so far. */
+export class ReplyReader {
+  readonly #exchange: Exchange;
   readonly #contentType: string;
   readonly #reply: ReplyTracker;
   readonly #events: Events;
-  readonly #decompressor: Decompressor | null;
+  readonly #decompressor: Decompressor;
   #framing: Framing;
   /** Null once the body has shown its framing. */
   #opening: BodyOpening | null = new BodyOpening();
@@ -82,43 +39,45 @@ class BodyReader implements ReplyReader {
   #whole: WholeBody | null = null;
   #bytesSinceEvent = 0;
   #failed = false;
-  #closed = false;
 
-  constructor(options: ReplyOptions) {
-    const { dialect, status, facts, listener, losses } = options;
-    this.#options = options;
-    this.#contentType = options.header('content-type')?.toLowerCase() ?? '';
-    this.#reply = new ReplyTracker(listener, facts.choices);
-    this.#events = new Events(dialect, this.#reply, listener, losses);
+  constructor(exchange: Exchange) {
+    const { dialect, status, facts, reply, losses } = exchange;
+    this.#exchange = exchange;
+    this.#contentType = exchange.header('content-type')?.toLowerCase() ?? '';
+    this.#reply = reply;
+    reply.expectedChoices = facts.choices ?? 1;
+    this.#events = new Events(dialect, reply, losses);
     this.#framing = framingOf(dialect, status, this.#contentType, facts.stream === true);
-    this.#decompressor = decompressorFor(options.header('content-encoding'), {
-      data: (chunk, arrivedAt) => this.#read(chunk, arrivedAt),
+    this.#decompressor = new Decompressor(exchange.header('content-encoding'), {
+      data: (chunk) => this.#read(chunk),
       failed: (reason) => this.#fail(reason),
-      decoded: options.onDecoded,
     });
-    if (!this.#decompressor) this.#fail('encoding');
     if (status >= 300) {
       this.#opening = null;
       this.#whole = new WholeBody();
     }
   }
 
+  /** True while the reply is a stream of events that we can read, so that we would see a token if it came. */
   get timed(): boolean {
-    return this.#streaming && !this.unreadable && !isTotalOnly(this.#options.dialect.api);
+    return this.#streaming && !this.unreadable && !isTotalOnly(this.#exchange.dialect.api);
   }
 
+  /** It seems to be a stream, though not one that we can time, so only its bytes show that it moves. */
   get opaque(): boolean {
-    const { dialect, status, facts } = this.#options;
+    const { dialect, status, facts } = this.#exchange;
     if (status >= 300 || isTotalOnly(dialect.api) || this.timed) return false;
     const mayBeginStream =
       this.#opening !== null ? !this.#contentType.includes('json') : this.#first?.document;
     return this.#streaming || (facts.stream === true && Boolean(mayBeginStream));
   }
 
+  /** Its encoding or its events are beyond us, so that a first token or a failure would go unseen. */
   get unreadable(): boolean {
     return this.#failed || !this.#events.readable;
   }
 
+  /** Much of one event has come, and its end has not. */
   get inLargeEvent(): boolean {
     return this.#bytesSinceEvent > LARGE_EVENT_BYTES && this.#framer?.midEvent === true;
   }
@@ -127,54 +86,47 @@ class BodyReader implements ReplyReader {
   get #streaming(): boolean {
     if (this.#events.recognised || this.#framing === 'audio') return true;
     if (!this.#events.readable && this.#events.count > 0) return true;
-    const { stream, unread } = this.#options.facts;
+    const { stream, unread } = this.#exchange.facts;
     return this.#framing !== 'whole' && !this.#first?.document && (stream === true || unread === true);
   }
 
   get keptBytes(): number {
-    return (this.#decompressor?.keptBytes ?? 0) + ((this.#framer ?? this.#whole)?.keptBytes ?? 0);
+    return this.#decompressor.keptBytes + ((this.#framer ?? this.#whole)?.keptBytes ?? 0);
   }
 
-  get unreadSince(): number | null {
-    return this.#decompressor?.unreadSince ?? null;
-  }
-
+  /** Frees its memory, and leaves the rest of the reply unread. */
   shed(): void {
-    if (this.#closed || this.#failed) return;
-    this.#fail('overload');
+    if (!this.#failed) this.#fail('overload');
+    this.#decompressor.stop();
     this.#framer = this.#whole = this.#first = null;
-    this.#decompressor?.destroy();
   }
 
   push(chunk: Buffer, arrivedAt: number): void {
-    this.#decompressor?.push(chunk, arrivedAt);
+    this.#events.arrivedAt = arrivedAt;
+    this.#decompressor.push(chunk, arrivedAt);
   }
 
-  end(clean: boolean, done: () => void): void {
-    const finish = (): void => {
-      try {
-        if (!this.#closed) this.#readEnd(clean && !this.#failed);
-      } catch {
-        this.#fail('internal');
-      }
-      this.#closed = true;
-      done();
-    };
-    if (this.#decompressor) this.#decompressor.end(finish);
-    else finish();
+  /** In place of `push`, for a turn of a WebSocket. */
+  message(value: Fields, arrivedAt: number): void {
+    this.#events.payload({ value, trimmed: false }, '', arrivedAt);
   }
 
-  destroy(): void {
-    this.#closed = true;
-    this.#whole = null;
-    this.#decompressor?.destroy();
+  /** To be called once. */
+  end(clean: boolean): void {
+    this.#decompressor.stop();
+    try {
+      if (this.#framing !== 'messages') this.#readEnd(clean && !this.#failed);
+    } catch {
+      this.#fail('internal');
+    }
   }
 
-  errorEvent(error: ProxyError, userAgent = ''): Buffer | null {
+  /** The bytes that end this stream with an error which its client raises, or null where none can follow. */
+  errorEvent(error: ProxyError, path: string, userAgent = ''): Buffer | null {
     const framing = this.#framing;
-    if (framing === 'audio' || framing === 'whole' || !this.#streaming || this.unreadable) return null;
-    if (this.#reply.ended || this.#decompressor?.compressed || this.#opening?.midLine) return null;
-    const { dialect, path } = this.#options;
+    if (!isEventFraming(framing) || !this.#streaming || this.unreadable) return null;
+    if (this.#reply.ended || this.#decompressor.compressed || this.#opening?.midLine) return null;
+    const { dialect } = this.#exchange;
     if (dialect.missesErrorEvents?.({ path, userAgent })) return null;
     const { name, data } = dialect.errorEvent?.(error, this.#events.count) ?? {
       data: dialect.errorBody(error),
@@ -182,13 +134,12 @@ class BodyReader implements ReplyReader {
     return (this.#framer ?? framerFor(framing, this.#events)).encodeFailure(JSON.stringify(data), name);
   }
 
-  #read(chunk: Buffer, arrivedAt: number): void {
-    if (this.#closed || this.#failed || chunk.length === 0) return;
-    this.#events.arrivedAt = arrivedAt;
+  #read(chunk: Buffer): void {
     try {
       if (this.#opening === null) this.#feed(chunk);
       else this.#open(this.#opening, chunk);
     } catch {
+      this.#decompressor.stop();
       this.#fail('internal');
     }
   }
@@ -199,7 +150,7 @@ class BodyReader implements ReplyReader {
       this.#framer.push(chunk);
       this.#bytesSinceEvent = this.#events.count === before ? this.#bytesSinceEvent + chunk.length : 0;
     } else if (this.#framing === 'audio') {
-      this.#options.listener.event(this.#events.arrivedAt);
+      this.#reply.event(this.#events.arrivedAt);
       this.#reply.output('audio', 'sound');
     } else {
       this.#whole?.push(chunk);
@@ -219,7 +170,7 @@ class BodyReader implements ReplyReader {
   }
 
   #begin(shape: BodyShape, bytes: Buffer): void {
-    const { dialect, facts } = this.#options;
+    const { dialect, facts } = this.#exchange;
     const guess = this.#framing;
     this.#opening = null;
     const plainText =
@@ -242,7 +193,7 @@ class BodyReader implements ReplyReader {
       this.#reply.error(NOT_A_REPLY);
     } else {
       // Events may yet follow what we cannot read.
-      this.#frame(guess === 'audio' || guess === 'whole' ? 'sse' : guess);
+      this.#frame(isEventFraming(guess) ? guess : 'sse');
       this.#events.junk();
     }
     this.#feed(bytes);
@@ -254,34 +205,34 @@ class BodyReader implements ReplyReader {
   }
 
   #readEnd(clean: boolean): void {
-    const { dialect, status, listener } = this.#options;
+    const { dialect, status, reply } = this.#exchange;
     if (clean && this.#opening?.blank === false) this.#begin('other', this.#opening.bytes);
     if (clean) this.#framer?.end();
     const cutShort = this.#whole?.cutShort ?? this.#framer?.midEvent ?? false;
     const document = this.#whole?.take() ?? this.#first?.document;
-    const ending = new ReplyEnding(this.#options, this.#reply);
     this.#whole = null;
     this.#events.end();
     if (status >= 300) {
-      ending.refusal(document?.value);
+      endRefusal(this.#exchange, document?.value);
     } else if (document && (document.value !== undefined || !cutShort)) {
-      listener.event(this.#events.arrivedAt);
-      ending.whole(document, clean);
+      reply.event(this.#events.arrivedAt);
+      endWhole(this.#exchange, document, clean);
     } else if (this.unreadable) {
       // A format that we do not know is no failure, and has been counted.
     } else if (this.#events.recognised || this.#reply.ended || this.#framing === 'audio') {
       if (clean && this.#framing === 'audio') this.#reply.terminal();
-      ending.stream(clean, this.#events.sawJunk);
+      endStream(this.#exchange, clean, this.#events.sawJunk);
     } else if (clean && cutShort) {
-      listener.unanswered('unfinished');
+      reply.lack = 'unfinished';
     } else if (clean && !this.#reply.answered) {
       // The transcript of silence is an empty text.
-      if (dialect.body !== 'text' || /json|html|event-stream/.test(this.#contentType)) ending.empty();
+      if (dialect.body !== 'text' || /json|html|event-stream/.test(this.#contentType))
+        endEmpty(this.#exchange);
     }
   }
 
   #fail(reason: UnmeasuredReason): void {
     this.#failed = true;
-    this.#options.losses.unmeasured(reason);
+    this.#exchange.losses.unmeasured(reason);
   }
 }

@@ -31,9 +31,8 @@ export class Forwarder implements Outgoing, MeterListener {
   readonly #app: RaceListener;
   /** Where the request goes depends on what it says. */
   readonly #hasReplicas: boolean;
-  #state: 'receiving' | 'awaitingDescription' | 'started' | 'cancelled' = 'receiving';
   #race: Race | null = null;
-  #onReplyRead: (() => void) | null = null;
+  #cancelled = false;
 
   constructor(request: RoutedRequest, context: OutgoingContext, app: RaceListener) {
     const { incoming, route, meter, dialect, websocket } = request;
@@ -70,24 +69,15 @@ export class Forwarder implements Outgoing, MeterListener {
 
   /** Frees every slot, socket and buffer. */
   cancel(): void {
-    const { dialect, route } = this.request;
-    this.#state = 'cancelled';
+    this.#cancelled = true;
     this.#race?.stop();
     for (const sending of this.sendings) sending.cancel();
     this.body.release();
-    if (!this.#hasReplicas || !STORING_APIS.includes(dialect?.api)) return;
-    // The app has the reply, and may name it before we have read its id.
-    const read = new Promise<void>((resolve) => {
-      this.#onReplyRead = resolve;
-    });
-    route.load.replicas.unreadReplies.add(read);
-    void read.then(() => route.load.replicas.unreadReplies.delete(read));
   }
 
   onDescribed(description: Description): void {
     this.description = description;
-    if (this.#state === 'awaitingDescription') this.#start();
-    else this.#race?.decideSoon();
+    this.#race?.decideSoon();
   }
 
   onUnhurried(): void {
@@ -136,10 +126,6 @@ export class Forwarder implements Outgoing, MeterListener {
     this.#sendingOf(attempt)?.judgeReplica(result);
   }
 
-  onConcluded(): void {
-    this.#onReplyRead?.();
-  }
-
   #sendingOf(attempt: number): Sending | undefined {
     // One that never left the queue shares its index with the one that took its place.
     return this.sendings.findLast(({ index }) => index === attempt);
@@ -147,26 +133,17 @@ export class Forwarder implements Outgoing, MeterListener {
 
   #start(): void {
     const { path, route } = this.request;
-    // A compressed body is described a moment after it is all here.
-    const waits = this.#hasReplicas && this.body.complete && this.description === null;
-    this.#state = waits ? 'awaitingDescription' : 'started';
-    if (waits) return;
-    const { replicas } = route.load;
-    const { byResponseId, unreadReplies } = replicas;
     const responseId = this.description?.previousResponseId ?? STORED_REPLY.exec(path)?.[1];
-    const send = (): void =>
-      replicas.catchUp(responseId, this.description?.isLinking ?? false, () => this.#send(responseId));
-    // It may name a compressed reply whose id we have yet to read.
-    if (responseId && unreadReplies.size > 0 && byResponseId.get(responseId) === undefined)
-      void Promise.all(unreadReplies).then(send);
-    else send();
+    route.load.replicas.catchUp(responseId, this.description?.isLinking ?? false, () =>
+      this.#send(responseId),
+    );
   }
 
   #send(responseId: string | undefined): void {
     const { description, sendings } = this;
     const { method, dialect, route, websocket } = this.request;
     const { replicas } = route.load;
-    if (this.#state === 'cancelled') return;
+    if (this.#cancelled) return;
     const required = responseId ? replicas.byResponseId.get(responseId) : undefined;
     const placement = {
       // Listing models or keeping a WebSocket open must not wait behind generations, or starve them.

@@ -114,7 +114,7 @@ export class Caller {
     request.onEnded?.();
     const record = await recorded;
     if (record.outcome === 'shutdown') return null;
-    const answer = request.task === undefined ? '' : answerOf(received, dialect, url.pathname, losses);
+    const answer = request.task === undefined ? '' : answerOf(received, dialect, losses);
     return { ...sweepReplyOf(record, meter.attempt.reply.sawText, received, endpoint), answer };
   }
 

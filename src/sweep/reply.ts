@@ -4,9 +4,9 @@ import type { RequestRecord } from '../core/record.ts';
 import { NOT_A_REPLY } from '../core/signals.ts';
 import type { Losses } from '../core/sink.ts';
 import { codeOf, printable } from '../core/text.ts';
-import { ReplyTally } from '../measure/reply-tally.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
-import { readReply } from '../protocols/reply-reader.ts';
+import { ReplyTracker } from '../protocols/dialects/reply-tracker.ts';
+import { ReplyReader } from '../protocols/reply-reader.ts';
 import { hideKey, reasonOf } from './reason.ts';
 import type { Endpoint } from './requests.ts';
 
@@ -74,17 +74,18 @@ function explain(record: RequestRecord, { contentType, head }: Received, { url, 
 }
 
 /** The answer's text. It is read after the call has ended, so it costs the measurement nothing. */
-export function answerOf(received: Received, dialect: Dialect, path: string, losses: Losses): string {
+export function answerOf(received: Received, dialect: Dialect, losses: Losses): string {
   let answer = '';
-  const listener = new ReplyTally({ onOutput() {}, onThinking() {} });
-  listener.output = (kind, text) => {
-    if (kind === 'answer' || kind === 'preamble') answer += text;
-  };
+  const reply = new ReplyTracker({
+    onOutput(kind, text) {
+      if (kind === 'answer' || kind === 'preamble') answer += text;
+    },
+  });
   const header = (name: string): string | undefined =>
     name === 'content-type' ? received.contentType : undefined;
   const status = received.status ?? 0;
-  const reader = readReply({ dialect, path, status, header, facts: { stream: true }, listener, losses });
+  const reader = new ReplyReader({ dialect, status, header, facts: { stream: true }, reply, losses });
   reader.push(Buffer.concat(received.head), 0);
-  reader.end(true, () => {});
+  reader.end(true);
   return answer;
 }

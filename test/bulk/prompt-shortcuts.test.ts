@@ -148,14 +148,12 @@ function readPrompt(path, json, size) {
       read.sampler.add(turns);
       read.turns.push(...turns);
     },
-    onFacts({ turns }) {
-      read.print.addOpening(turns);
-      read.sampler.add(turns);
-      read.turns.unshift(...turns);
-    },
   });
   for (const chunk of chunksOf(json, size)) reader.push(chunk);
-  reader.end();
+  const { turns } = reader.take(true);
+  read.print.addOpening(turns);
+  read.sampler.add(turns);
+  read.turns.unshift(...turns);
   return read;
 }
 

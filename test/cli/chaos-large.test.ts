@@ -28,7 +28,8 @@ const quickly = { params: { [constants.BROTLI_PARAM_QUALITY]: 1 } };
 const makeRequests = () => ({
   small: { body: agent(2000) },
   large: { body: agent(4 * MEGA) },
-  bomb: { body: gzipSync(agent(19 * MEGA)), encoding: 'gzip' },
+  packed: { body: gzipSync(agent(7 * MEGA)), encoding: 'gzip' },
+  bomb: { body: gzipSync(agent(19 * MEGA)), encoding: 'gzip', unread: true },
   deflated: { body: deflateSync(agent(MEGA)), encoding: 'deflate' },
   brotli: { body: brotliCompressSync(agent(MEGA), quickly), encoding: 'br' },
   dense: { body: Buffer.from(`{"messages":[${'{},'.repeat(MEGA / 2)}{}],"model":"m","stream":true}`) },
@@ -92,7 +93,7 @@ async function sendAll(plans) {
     const record = records.get(headers['x-tailspan-id']);
     expect([headers['x-got'], record.model, record.stalls], request).toEqual([
       requests[request].hash,
-      'm',
+      requests[request].unread ? null : 'm',
       [],
     ]);
     if (!leaves)

@@ -3,7 +3,6 @@ import { gzipSync } from 'node:zlib';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { AttemptMeter } from '../../src/measure/attempt-meter.ts';
 import { BodyMeter } from '../../src/measure/body-meter.ts';
-import { ReplyTally } from '../../src/measure/reply-tally.ts';
 import { TaskLinker } from '../../src/measure/tasks/task-linker.ts';
 import { TaskTracker } from '../../src/measure/tasks/task-tracker.ts';
 import { Estimator } from '../../src/measure/tokens/estimator.ts';
@@ -31,9 +30,9 @@ describe.each(['identity', 'gzip'])('with %s bodies', (encoding) => {
     ['request', openaiChat, true],
     ['event', openaiChat, true],
     ['whole', openaiChat, false],
-    ['apply', BodyMeter.prototype, true],
+    ['push', BodyMeter.prototype, true],
     ['apply', AttemptMeter.prototype, true],
-    ['output', ReplyTally.prototype, true],
+    ['onOutput', AttemptMeter.prototype, true],
     ['link', TaskLinker.prototype, true],
     ['remember', TaskLinker.prototype, true],
     ['callOpened', TaskTracker.prototype, true],

@@ -202,7 +202,7 @@ test('a reload changes the list without dropping a stream, and the queue follows
 });
 
 test('a stored reply is found though the app names it before we have read its id', async () => {
-  // Its id comes last, so that the client has the bytes long before a decompressor gives it to us.
+  // Its id comes last, so that the client has the bytes before we have read it.
   const reply = gzipSync(JSON.stringify({ instructions: 'x'.repeat(8e6), output: [], id: 'resp_1' }));
   const headers = { 'content-type': 'application/json', 'content-encoding': 'gzip' };
   const { proxy, calls } = await startFleet({

@@ -1,7 +1,8 @@
 import { crc32 } from 'node:zlib';
 import { PromptSampler } from '../../src/measure/tokens/prompt-sampler.ts';
 import { dialectFor } from '../../src/protocols/dialects/registry.ts';
-import { readReply } from '../../src/protocols/reply-reader.ts';
+import { ReplyTracker } from '../../src/protocols/dialects/reply-tracker.ts';
+import { ReplyReader } from '../../src/protocols/reply-reader.ts';
 import { RequestReader } from '../../src/protocols/request-reader.ts';
 
 export const CHAT = '/v1/chat/completions';
@@ -59,7 +60,7 @@ export function countLosses() {
   return losses;
 }
 
-/** A reply reader, and all that it signals. A chunk's arrival time is the number of bytes pushed with it. */
+/** A reply reader, and all that it finds. A chunk's arrival time is the number of bytes pushed with it. */
 export function openReply({
   path = CHAT,
   type = 'text/event-stream',
@@ -68,64 +69,65 @@ export function openReply({
   ...facts
 } = {}) {
   const losses = countLosses();
-  const usage = { inputTokens: null, outputTokens: null, reasoningTokens: null, cachedTokens: null };
-  const seen = { outputs: [], times: [], thinking: [], references: [], usage, unmeasured: losses.reasons };
-  let eventAt = null;
+  const seen = { outputs: [], times: [], thinking: [], unmeasured: losses.reasons };
   let pushed = 0;
-  const listener = {
-    event: (at) => (eventAt = at),
-    output(kind, text) {
+  const reply = new ReplyTracker({
+    onOutput(kind, text) {
       seen.outputs.push([kind, text]);
-      seen.times.push(eventAt);
+      seen.times.push(reply.eventAt);
     },
-    usage(counts, final) {
-      for (const name of Object.keys(usage)) usage[name] = counts[name] ?? usage[name];
-      seen.final = final;
-    },
-    thinking: (open) => seen.thinking.push(open),
-    reference: (kind, id) => seen.references.push([kind, id]),
-    tool: (name) => (seen.tools = [...new Set(seen.tools).add(name)]),
-    model: (name) => (seen.model = name),
-    served(providerMs, serviceTier) {
-      if (providerMs !== null) seen.providerMs = providerMs;
-      if (serviceTier !== null) seen.serviceTier = serviceTier;
-    },
-    waited(serverQueueMs, prefillMs) {
-      if (serverQueueMs !== null) seen.serverQueueMs = serverQueueMs;
-      if (prefillMs !== null) seen.prefillMs = prefillMs;
-    },
-    progress: () => (seen.progress = (seen.progress ?? 0) + 1),
-    result: () => (seen.result = true),
-    unanswered: (why) => (seen.lack = why),
-    reopen() {
-      delete seen.finish;
-      delete seen.terminal;
-    },
-    finish: (reason) => (seen.finish = reason),
-    terminal: () => (seen.terminal = true),
-    error: (code) => (seen.error = code),
-  };
-  const reader = readReply({
+    onThinking: (open) => seen.thinking.push(open),
+    onProgress: () => (seen.progress = (seen.progress ?? 0) + 1),
+  });
+  const reader = new ReplyReader({
     dialect: dialectFor('POST', path),
-    path,
     status,
     header: (name) => ({ 'content-type': type, ...headers })[name],
     facts: { stream: true, ...facts },
-    listener,
+    reply,
     losses,
   });
+  const update = () => {
+    const { cacheWriteTokens: _, ...usage } = reply.reported;
+    const references = Object.entries({ response: reply.responseId, toolCall: reply.toolCallId });
+    const said = {
+      usage,
+      final: Object.values(usage).some((count) => count !== null) ? reply.outputCountIsFinal : null,
+      references: references.filter(([, id]) => id !== null),
+      tools: reply.tools.length > 0 ? reply.tools : null,
+      model: reply.responseModel,
+      providerMs: reply.providerMs,
+      serviceTier: reply.serviceTier,
+      serverQueueMs: reply.serverQueueMs,
+      prefillMs: reply.prefillMs,
+      result: reply.sawResult || null,
+      lack: reply.lack,
+      finish: reply.finishReason,
+      terminal: reply.ended || null,
+      error: reply.errorCode,
+    };
+    for (const [name, value] of Object.entries(said)) {
+      if (value === null) delete seen[name];
+      else seen[name] = value;
+    }
+  };
+  update();
   const push = (...chunks) => {
     for (const chunk of chunks) {
       pushed += Buffer.byteLength(chunk);
       reader.push(Buffer.from(chunk), pushed);
     }
+    update();
   };
-  const end = (clean = true) =>
-    new Promise((done) => reader.end(clean, () => done({ ...seen, timed: reader.timed })));
+  const end = (clean = true) => {
+    reader.end(clean);
+    update();
+    return { ...seen, timed: reader.timed };
+  };
   return { reader, seen, push, end };
 }
 
-/** What a whole reply signals. `body` is a string, a buffer or a list of chunks. */
+/** What a whole reply says. `body` is a string, a buffer or a list of chunks. */
 export function decodeReply(body, options) {
   const reply = openReply(options);
   for (const chunk of [body].flat()) reply.push(chunk);
@@ -135,19 +137,11 @@ export function decodeReply(body, options) {
 /** The facts of a request. `body` is an object or a list of chunks. */
 export function decodeRequest(body, { path = CHAT, headers = {} } = {}) {
   const losses = countLosses();
-  return new Promise((done) => {
-    const onFacts = (facts) => done({ ...facts, unmeasured: losses.reasons });
-    const reader = new RequestReader({
-      dialect: dialectFor('POST', path),
-      path,
-      header: (name) => headers[name],
-      losses,
-      onFacts,
-    });
-    for (const chunk of Array.isArray(body) ? body : chunksOf(JSON.stringify(body), 65_536))
-      reader.push(Buffer.from(chunk));
-    reader.end();
-  });
+  const header = (name) => headers[name];
+  const reader = new RequestReader({ dialect: dialectFor('POST', path), path, header, losses });
+  for (const chunk of Array.isArray(body) ? body : chunksOf(JSON.stringify(body), 65_536))
+    reader.push(Buffer.from(chunk));
+  return { ...reader.take(true), unmeasured: losses.reasons };
 }
 
 /** The sample that an estimate of these turns would count. */

@@ -52,7 +52,7 @@ test('a call joins the task of a large one that has only just ended', async () =
   expect(later.task).toBe(earlier.id);
 });
 
-test('tokens that are still with the decompressor are no silence', async () => {
+test('compressed tokens are no silence', async () => {
   const { open, clock, stalls } = setUp({ firstTokenMs: 200 });
   const stream = open(CHAT, { replyHeaders: GZIP });
   stream.write(gzipSync(chat.token(), { finishFlush: constants.Z_SYNC_FLUSH }));

@@ -116,7 +116,7 @@ describe('compression', () => {
     }
   });
 
-  test('an event has the arrival time of its own chunk, however late it is decoded', async () => {
+  test('an event has the arrival time of its own chunk', async () => {
     const chunks = ['a', 'b', 'c'].map((text) => zlib.gzipSync(events(token(text))));
     const [a, b, c] = chunks.map((chunk) => chunk.length);
     expect((await decodeReply(chunks, gzip)).times).toEqual([a, a + b, a + b + c]);
@@ -134,26 +134,33 @@ describe('compression', () => {
     expect(reply).toMatchObject({ timed: false, unmeasured: ['oversized'] });
   });
 
-  test('so is a backlog that the decoder cannot keep up with', async () => {
-    const member = zlib.gzipSync(Buffer.alloc(2 ** 20, ':'), { level: 0 });
-    const reply = await decodeReply(Array(40).fill(member), gzip);
-    expect(reply).toMatchObject({ timed: false, unmeasured: ['oversized'] });
+  test('so is one that comes in many small reads', async () => {
+    const member = zlib.gzipSync(Buffer.alloc(2 ** 20, ':'));
+    const { reader, end } = openReply(gzip);
+    for (let sent = 0; sent < 20; sent++) reader.push(member, 0);
+    expect(end()).toMatchObject({ timed: false, unmeasured: ['oversized'] });
   });
 
-  test('a burst of small events is no backlog', async () => {
+  test('a large body is no bomb', async () => {
+    const member = zlib.gzipSync(Buffer.alloc(2 ** 20, ':'), { level: 0 });
+    const { reader, end } = openReply(gzip);
+    for (let sent = 0; sent < 40; sent++) reader.push(member, 0);
+    expect(end().unmeasured).toEqual([]);
+  });
+
+  test('nor is what packs very well but comes at a real pace, as silence does', async () => {
+    const member = zlib.gzipSync(Buffer.alloc(2 ** 19, ':'));
+    const { reader, end } = openReply(gzip);
+    for (let second = 0; second < 40; second++) reader.push(member, second * 1000);
+    expect(end().unmeasured).toEqual([]);
+  });
+
+  test('a burst of small events is read whole', async () => {
     const { reader, end } = openReply(gzip);
     const member = zlib.gzipSync(events(token('a')));
     for (let sent = 0; sent < 20_000; sent++) reader.push(member, Math.floor(sent / 500));
     const { times, unmeasured } = await end();
     expect([times.length, times[499], times[500], unmeasured]).toEqual([20_000, 0, 1, []]);
-  });
-
-  test('nothing is signalled after destroy, and a waiting end is released', async () => {
-    const { reader, push, end } = openReply(gzip);
-    push(zlib.gzipSync(STREAM));
-    const ended = end();
-    reader.destroy();
-    expect((await ended).outputs).toEqual([]);
   });
 });
 
@@ -169,9 +176,9 @@ describe('the event that ends a stream with an error', () => {
     const { reader, push, seen } = openReply(options);
     const bytes = Buffer.from(start);
     push(bytes.subarray(0, -1));
-    expect(reader.errorEvent(FAILURE)).toBeNull();
+    expect(reader.errorEvent(FAILURE, '')).toBeNull();
     push(bytes.subarray(-1));
-    const event = reader.errorEvent(FAILURE);
+    const event = reader.errorEvent(FAILURE, '');
     expect(event.includes(FAILURE.message)).toBe(true);
     push(event);
     expect(seen).toMatchObject({ error: code, unmeasured: [] });
@@ -180,7 +187,7 @@ describe('the event that ends a stream with an error', () => {
   test.each(['[', '[{}', '[{},\r\n'])('makes a whole array of %j', (start) => {
     const { reader, push } = openReply(GEMINI);
     push(start);
-    expect(JSON.parse(start + reader.errorEvent(FAILURE)).at(-1).error.code).toBe(504);
+    expect(JSON.parse(start + reader.errorEvent(FAILURE, '')).at(-1).error.code).toBe(504);
   });
 
   test('is a frame as Bedrock writes it', () => {
@@ -189,7 +196,7 @@ describe('the event that ends a stream with an error', () => {
       ':exception-type': 'modelStreamErrorException',
       ':content-type': 'application/json',
     };
-    expect(openReply(BEDROCK).reader.errorEvent(FAILURE)).toEqual(
+    expect(openReply(BEDROCK).reader.errorEvent(FAILURE, '')).toEqual(
       awsFrame(headers, { message: FAILURE.message }),
     );
   });
@@ -202,7 +209,7 @@ describe('the event that ends a stream with an error', () => {
   ])('cannot be sent %s', (_, options, start) => {
     const { reader, push } = openReply(options);
     push(start);
-    expect(reader.errorEvent(FAILURE)).toBeNull();
+    expect(reader.errorEvent(FAILURE, '')).toBeNull();
   });
 });
 

@@ -3,13 +3,27 @@ import { expect, test } from 'vitest';
 import { metered } from '../support/metered.ts';
 import { CHAT, chat } from '../support/proxy.ts';
 
-test('a reply that ends before its compressed request is decoded still has its model', async () => {
+test('a compressed request has its model', async () => {
   const { open, meter, records } = metered();
   const stream = open(gzipSync(JSON.stringify(CHAT)), { headers: { 'content-encoding': 'gzip' } });
   stream.write(chat.token() + chat.end());
   stream.end();
   await meter.idle();
   expect(records).toMatchObject([{ model: 'm', outcome: 'ok', outputTokens: 2 }]);
+});
+
+test('JSON-RPC at a path that ends in /messages is no call to a model', async () => {
+  const { open, meter, records, unmeasured, clock, stalls } = metered();
+  const call = { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'search' } };
+  const stream = open(call, { path: '/messages', headers: { 'x-tailspan-task': 't' } });
+  clock.advance(70_000);
+  stream.write('event: message\ndata: {"jsonrpc":"2.0","id":1,"result":{}}\n\n');
+  stream.end();
+  await meter.idle();
+  expect(records).toMatchObject([
+    { api: 'other', outcome: 'ok', model: null, task: null, inputTokens: null },
+  ]);
+  expect([unmeasured, stalls]).toEqual([[], []]);
 });
 
 test('tokens keep their own times, and a snapshot sees them all', () => {

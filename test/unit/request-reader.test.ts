@@ -182,25 +182,18 @@ test('a byte order mark is no fault', async () => {
 
 test.each([
   ['plain', {}, '{"model":"m","messages":[{"con', 'm'],
-  ['compressed', { 'content-encoding': 'gzip' }, zlib.gzipSync('{"model":"m"}'), null],
-])('a %s request that is abandoned gives its facts at once, and once', (_, headers, start, model) => {
-  const models = [];
+  ['compressed', { 'content-encoding': 'gzip' }, zlib.gzipSync('{"model":"m"}'), 'm'],
+])('a %s request that is abandoned gives the facts that came', (_, headers, start, model) => {
   const losses = countLosses();
   const header = (name) => headers[name];
-  const onFacts = (facts) => models.push(facts.model);
   const reader = new RequestReader({
     dialect: dialectFor('POST', CHAT),
     path: CHAT,
     header,
     losses,
-    onFacts,
   });
   reader.push(Buffer.from(start));
-  reader.destroy();
-  expect(models).toEqual([model]);
-  reader.end();
-  reader.destroy();
-  expect(models).toEqual([model]);
+  expect(reader.take(false).model).toBe(model);
   expect(losses.reasons).toEqual([]);
 });
 

@@ -516,7 +516,7 @@ describe('what cannot be read', () => {
     expect(unmeasured).toEqual(['oversized']);
   });
 
-  test('messages keep their stamps while they wait for the inflater, also after a final block', async () => {
+  test('compressed messages keep their stamps, also after a final block', async () => {
     const { client, server, turns, stalls } = socketAt(PATHS.responses);
     client(create());
     server(
@@ -539,8 +539,9 @@ describe('what cannot be read', () => {
     ['encoding', 'broken compression', ({ server }) => server(frame(Buffer.alloc(9, 0xff), { rsv1: true }))],
     [
       'overload',
-      'a message past the shared bound',
-      ({ client }) => client(create({ input: 'x'.repeat(3 << 20) })),
+      'an unfinished message past the shared bound',
+      ({ client }) =>
+        client(frame(JSON.stringify(create({ input: Array(30).fill('x'.repeat(1e5)) }))).subarray(0, -1)),
     ],
     ['overload', 'too many open turns', ({ client }) => client(...Array(100).fill(create()))],
   ])('is counted as %s, judges no turn and holds no memory: %s', async (reason, _name, act) => {

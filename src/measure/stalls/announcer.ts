@@ -26,7 +26,6 @@ export class Announcer {
   readonly #heard: Heard[] = [];
   #described = false;
   #unhurried = false;
-  #concluded = false;
 
   constructor(request: AnnouncedRequest, listener: TurnListener) {
     this.#request = request;
@@ -59,10 +58,6 @@ export class Announcer {
       });
     }
     for (const [index, attempt] of request.attempts.entries()) this.#announceAttempt(index, attempt);
-    if (!this.#concluded && request.concluded) {
-      this.#concluded = true;
-      this.#listener.onConcluded?.();
-    }
   }
 
   #announceAttempt(index: number, attempt: AttemptMeter): void {
@@ -104,10 +99,8 @@ function stageOf(attempt: AttemptMeter): ReplyStage {
   const complete = showsNothing(attempt) ? 'empty' : 'complete';
   if (result !== null) return result.outcome === 'ok' ? complete : 'failed';
   if (attempt.unreadable) return 'unreadable';
-  // Its last bytes are still with the decompressor.
-  if (attempt.endedMs !== null) return 'waiting';
   // A server may keep the connection open after its last event.
-  if (reply.sawTerminal) return attempt.judge('delivered', null).outcome === 'ok' ? complete : 'failed';
+  if (reply.ended) return attempt.judge('delivered', null).outcome === 'ok' ? complete : 'failed';
   return timeline.firstTokenMs === null ? 'waiting' : 'begun';
 }
 

@@ -1,9 +1,9 @@
 import { isTotalOnly } from '../../core/apis.ts';
 import { guarded } from '../../core/guard.ts';
 import type { RequestRecord } from '../../core/record.ts';
-import type { ReplyTally } from '../reply-tally.ts';
+import type { ReplyTracker } from '../../protocols/dialects/reply-tracker.ts';
 import type { MeterServices } from '../services.ts';
-import { speedOf } from '../speed.ts';
+import { type OutputTally, speedOf } from '../speed.ts';
 import type { PromptSampler } from './prompt-sampler.ts';
 import type { TextSample } from './sample.ts';
 
@@ -13,13 +13,13 @@ import type { TextSample } from './sample.ts';
  */
 export function settleTokenCounts(
   record: RequestRecord,
-  reply: ReplyTally,
+  { reply, tally }: { reply: ReplyTracker; tally: OutputTally },
   prompt: PromptSampler | null,
   { estimator, losses }: Pick<MeterServices, 'estimator' | 'losses'>,
   done: () => void,
 ): void {
   const finish = (): void => {
-    record.tokensPerSecond = reply.partlyRead ? null : speedOf(record, reply);
+    record.tokensPerSecond = tally.partlyRead ? null : speedOf(record, tally, reply.sawWork);
     done();
   };
   // Without a sign of work in the reply, there is no telling whether the prompt was read at all.
@@ -31,7 +31,7 @@ export function settleTokenCounts(
   const counted = reply.outputCountIsFinal && record.outputTokens !== null;
   // A turn's text tells nothing of the tokens of its sound, or of what we did not read.
   const allSeen = record.transport === 'http' || (reply.sawText && !reply.sawAudio && record.timed);
-  const output = worked && generates && allSeen && !counted && !reply.partlyRead ? reply.text.sample() : null;
+  const output = worked && generates && allSeen && !counted && !tally.partlyRead ? tally.text.sample() : null;
   if (input !== null && prompt?.shrunk) losses.unmeasured('overload');
   if (input === null && output === null) {
     finish();
@@ -55,7 +55,7 @@ export function settleTokenCounts(
 }
 
 /** A zero is no count where the reply shows that a prompt was read, or holds output. */
-function dropPlaceholders(record: RequestRecord, reply: ReplyTally, worked: boolean): void {
+function dropPlaceholders(record: RequestRecord, reply: ReplyTracker, worked: boolean): void {
   if (worked && record.inputTokens === 0) record.inputTokens = null;
   if ((reply.sawText || reply.sawAudio) && record.outputTokens === 0) record.outputTokens = null;
   if ((record.inputTokens ?? record.outputTokens) === null) record.tokenSource = null;

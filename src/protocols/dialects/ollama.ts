@@ -70,7 +70,7 @@ function readLine(payload: Fields, reply: ReplyTracker): boolean {
     readOllamaTime(payload, reply);
     reply.waited(null, durationMs(payload.prompt_eval_duration, NANOSECOND_MS));
     // A call with no prompt only loads the model, or unloads it.
-    if (payload.done_reason === 'load' || payload.done_reason === 'unload') reply.acknowledge();
+    if (payload.done_reason === 'load' || payload.done_reason === 'unload') reply.lack = 'acknowledged';
     reply.answer();
     reply.finish(payload.done_reason);
     reply.terminal();

@@ -16,7 +16,7 @@ const ROLES = new Map<unknown, Turn['role']>([
 ]);
 
 /** An answer is only recognised by its start, so later parts are not joined to it. */
-const ANSWER_START_LENGTH = 64;
+export const ANSWER_START_LENGTH = 64;
 /** Enough to find that much after blanks, and in escapes. */
 const ANSWER_START_BYTES = 1024;
 

@@ -48,8 +48,6 @@ export class ReplicaSet {
   /** A `dns+` URL may bring more replicas at any time. */
   scales = false;
   readonly byResponseId = new RecentMap<string, ReplicaLoad>(REMEMBERED);
-  /** Stored replies that the app has, and whose id is still with the decompressor. */
-  readonly unreadReplies = new Set<Promise<void>>();
   readonly #clock: Clock;
   #maxConcurrent = Number.POSITIVE_INFINITY;
   #choices = 0;
