@@ -43,6 +43,14 @@ test('every page that an alert, a dashboard or the code names is there', () => {
   expect(named.filter((target) => !leadsSomewhere('README.md', target))).toEqual([]);
 });
 
+test('the runbooks that the alerts of release 0.2.0 link to are still there', () => {
+  const alerts =
+    `StreamStalled ObjectiveFastBurn ObjectiveSlowBurn UpstreamErrors StreamsTruncated RequestsRejected
+    QueueSaturated ReplicaResting HedgeLimitExhausted TelemetryDropped ProxyDown ProxiesGone`.split(/\s+/);
+  const links = alerts.map((name) => `docs/alerts.md#tailspan${name.toLowerCase()}`);
+  expect(links.filter((target) => !leadsSomewhere('README.md', target))).toEqual([]);
+});
+
 test('the index lists every page', () => {
   const listed = linksOf('docs/README.md').map((target) => join('docs', target.split('#')[0]));
   expect(

@@ -31,7 +31,7 @@ export interface AttemptResult {
   wasTest: boolean;
 }
 
-/** Whether a replica should get traffic. docs/hedging.md has the rules. */
+/** Whether a replica should get traffic. It is judged against its peers, since trouble that all share is no fault of one. */
 export class ReplicaHealth {
   /** Whoever is testing it right now. */
   tester: object | null = null;
