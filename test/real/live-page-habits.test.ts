@@ -120,6 +120,8 @@ describeWith({ programs: ['chromium'] }, "the live page's habits", () => {
       await expect
         .poll(() => page.locator('html, section, .model, .model button, .app').evaluateAll(cut))
         .toEqual([]);
+      // A column that is too narrow would break a badge into letters.
+      expect((await recent.locator('.badge').first().boundingBox()).height).toBeLessThan(25);
     }
 
     const colours = () =>

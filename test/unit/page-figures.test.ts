@@ -55,16 +55,21 @@ test('among 39 models, the slowest, one that slowed for a while and one that fai
 });
 
 test.each([
-  ['were aborted', { outcome: 'aborted', totalMs: 300, stalls: [{ kind: 'first_token' }] }, 'over'],
-  ['were held back', { firstTokenMs: 100, committedMs: 900 }, 'over'],
-  ['are quick, after many slow ones', { firstTokenMs: 100 }, 'ok'],
-])('the last point agrees with the verdict when some of the latest %s', (_, fields, verdict) => {
-  const lines = requests(400, (index) => (index >= 380 ? fields : { firstTokenMs: index < 200 ? 900 : 100 }));
-  const [row] = tails(lines, 'firstToken').models;
-  expect([row.verdict.verdict, row.p95LimitMs]).toEqual([verdict, 500]);
-  // What was aborted counts at the time that it had waited, which the page says under the chart.
-  expect(row.trend.p95.findLast(Boolean) > 500 || row.unfinished === 20).toBe(verdict === 'over');
-});
+  ['were aborted', { outcome: 'aborted', totalMs: 300, stalls: [{ kind: 'first_token' }] }, 'over', 300, 20],
+  ['were held back', { firstTokenMs: 100, committedMs: 900 }, 'over', 900, 0],
+  ['are quick, after many slow ones', { firstTokenMs: 100 }, 'ok', 100, 0],
+])(
+  'the chart agrees with the verdict, or says why, when some of the latest %s',
+  (_, fields, verdict, lastMs, unfinished) => {
+    const lines = requests(400, (index) =>
+      index >= 380 ? fields : { firstTokenMs: index < 200 ? 900 : 100 },
+    );
+    const [row] = tails(lines, 'firstToken').models;
+    expect([row.verdict.verdict, row.p95LimitMs]).toEqual([verdict, 500]);
+    // What was aborted counts at the time that it had waited, which the page says under the chart.
+    expect([row.trend.p95.findLast(Boolean), row.unfinished]).toEqual([lastMs, unfinished]);
+  },
+);
 
 test("a good call is held against its own model's calls, if there are enough", () => {
   const usual = { firstTokenMs: 300, tokensPerSecond: 100, inputTokens: 1000, outputTokens: 100 };

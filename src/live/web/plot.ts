@@ -79,7 +79,7 @@ export function plotOptions(look: PlotLook, width: number, marks: () => PlotMark
       y: yScale,
     },
     axes: [
-      { ...axis, size: 26, space: 80, values: (_, splits) => formatTicks(splits) },
+      { ...axis, size: 28, gap: 8, space: 80, values: (_, splits) => formatTicks(splits) },
       { ...axis, ...yAxis, size: 50 },
     ],
     hooks: { draw: [(chart) => drawOver(chart, look, marks())] },

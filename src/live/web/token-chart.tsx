@@ -27,8 +27,12 @@ export function TokenChart({ record }: { record: AnyRecord }): JSX.Element {
             class={pause.look === 'client' ? 'pause busy' : 'pause warn'}
             style={placeOf(pause, endMs)}
           >
-            {pause.toMs - pause.fromMs > endMs / 5 &&
-              `${pause.look === 'client' ? 'slow client' : 'silent'} for ${formatDuration(pause.toMs - pause.fromMs)}`}
+            {pause.toMs - pause.fromMs > endMs / 5 && (
+              <b>
+                {pause.look === 'client' ? 'slow client' : 'silent'} for{' '}
+                {formatDuration(pause.toMs - pause.fromMs)}
+              </b>
+            )}
           </span>
         ))}
         <svg viewBox={`0 ${-most} ${endMs} ${most || 1}`} preserveAspectRatio="none" aria-hidden="true">
