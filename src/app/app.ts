@@ -30,8 +30,7 @@ import { Webhook } from '../telemetry/notify/webhook.ts';
 import { TerminalSink, type TerminalStreams } from '../telemetry/terminal.ts';
 import { openAdminPort, openProxyPort } from './listen.ts';
 import { startDatabase } from './start-database.ts';
-import { startMetrics } from './start-metrics.ts';
-import { startSpans } from './start-spans.ts';
+import { startExports } from './start-exports.ts';
 
 /** How long a stop waits for a sink that does not answer. Leaves time to exit within ten seconds. */
 const FLUSH_LIMIT_MS = 9500;
@@ -112,8 +111,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
       isPassing,
     }));
   routes.set(initial.upstreams);
-  const spans = await startSpans(losses, notice, options.exportsAreOptional ?? false);
-  const { metrics, pusher, metricsTo } = await startMetrics(
+  const { metrics, pushers, spansTo, metricsTo } = await startExports(
     {
       clock,
       replicas: () => routes.replicaStatuses(),
@@ -121,9 +119,9 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
       losses,
       openRequests,
       queueDepth: (name) => routes.all.find(({ upstream }) => upstream.name === name)?.load.slots.depth ?? 0,
-      isTraced: (call) => spans?.isTraced(call) ?? false,
     },
     notice,
+    options.exportsAreOptional,
   );
   routes.onReplicasChanged = () => metrics.declareSeries();
   const admin = createAdmin({
@@ -150,8 +148,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     log,
     ...(sharing?.sinks ?? []),
     metrics,
-    pusher,
-    spans,
+    ...pushers,
     ...(notices ? [notices] : notifiers),
     admin.sink,
     terminal,
@@ -245,7 +242,7 @@ export async function startApp(initial: Settings, options: AppOptions = {}): Pro
     proxyUrl,
     adminUrl,
     metricsTo,
-    spansTo: spans?.origin ?? null,
+    spansTo,
     countOpenRequests: () => openRequests.size,
     notice,
     reload({ upstreams, budgets }) {

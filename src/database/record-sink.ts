@@ -6,6 +6,7 @@ import type { Losses, Sink } from '../core/sink.ts';
 import { errorCode } from '../core/text.ts';
 import { sendBacklog } from './backlog.ts';
 import type { Database } from './database.ts';
+import { Poller } from './poller.ts';
 import { keptForMs } from './pruner.ts';
 import { BATCH_LINES, insertLines } from './rows.ts';
 
@@ -38,23 +39,22 @@ export class RecordSink implements Sink {
   readonly #queue: LogLine[] = [];
   /** At the start and after an outage, the folder may hold lines that another process could not send. */
   #checksFolder = true;
-  #cancelSend: (() => void) | null = null;
-  #sending: Promise<void> | null = null;
-  #isClosed = false;
+  readonly #poller: Poller;
+  #state: 'open' | 'closing' | 'givenUp' = 'open';
   #warnedAt = Number.NEGATIVE_INFINITY;
   #hasWarned = false;
 
   constructor(options: RecordSinkOptions) {
     this.#options = options;
+    this.#poller = new Poller(options.clock, () => this.#send());
   }
 
   start(): void {
-    this.#sendAfter(0);
+    void this.#poller.soon();
   }
 
   readonly write = (line: LogLine): void => {
     if (this.#queue.push(line) > MAX_WAITING_LINES) this.#spill();
-    this.#sendAfter(SEND_MS);
   };
 
   readonly onRecord = this.write;
@@ -64,10 +64,8 @@ export class RecordSink implements Sink {
 
   async close(): Promise<void> {
     const { log, losses, notice } = this.#options;
-    this.#isClosed = true;
-    this.#cancelSend?.();
-    // A try that is under way is the last, so a frozen server is waited for once.
-    await this.#send();
+    this.#state = 'closing';
+    await this.#poller.stop();
     const unsent = this.#batch.length + this.#spilled.count + this.#queue.length;
     if (unsent === 0) return;
     if (log === null) losses.dropped(this.name, unsent, 'it was out of reach at the stop');
@@ -88,28 +86,18 @@ export class RecordSink implements Sink {
     this.#spilled.count += BATCH_LINES;
   }
 
-  #sendAfter(delayMs: number): void {
-    if (this.#isClosed || this.#sending !== null) return;
-    this.#cancelSend ??= this.#options.clock.after(delayMs, () => void this.#send());
-  }
-
-  #send(): Promise<void> {
-    this.#cancelSend = null;
-    this.#sending ??= this.#sendAll().then(
-      () => {
-        this.#sending = null;
-        if (this.#hasWarned) this.#options.notice('the database works again, and has the lines that waited.');
-        this.#hasWarned = false;
-        if (this.#queue.length > 0) this.#sendAfter(SEND_MS);
-      },
-      (error) => {
-        this.#sending = null;
-        this.#checksFolder = true;
-        this.#warn(error);
-        this.#sendAfter(RETRY_MS);
-      },
-    );
-    return this.#sending;
+  /** Gives the wait before the next try. It never rejects, so that a stop gets a last try even in an outage. */
+  async #send(): Promise<number> {
+    try {
+      if (this.#state !== 'givenUp') await this.#sendAll();
+    } catch (error) {
+      // A frozen server is waited for once.
+      if (this.#state === 'closing') this.#state = 'givenUp';
+      this.#checksFolder = true;
+      this.#warn(error);
+      return RETRY_MS;
+    }
+    return SEND_MS;
   }
 
   /** Leaves less than a batch, so that busy traffic is not sent line by line. */
@@ -119,7 +107,9 @@ export class RecordSink implements Sink {
       while (this.#checksFolder || this.#spilled.count > 0) await this.#sendFromLog();
       this.#batch = this.#queue.splice(0, BATCH_LINES);
       await this.#sendBatch();
-    } while (this.#queue.length >= (this.#isClosed ? 1 : BATCH_LINES));
+    } while (this.#queue.length >= (this.#state === 'open' ? BATCH_LINES : 1));
+    if (this.#hasWarned) this.#options.notice('the database works again, and has the lines that waited.');
+    this.#hasWarned = false;
   }
 
   async #sendBatch(): Promise<void> {

@@ -2,7 +2,7 @@
 // nobody wrote must never undo one that somebody did.
 import { readdir, readFile, rm, stat, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DEFAULT_LOG } from '../core/settings.ts';
+import { DEFAULT_LOG, type LogSettings } from '../core/settings.ts';
 import { errorCode } from '../core/text.ts';
 
 /** Each process writes its own files, so several can share a folder with no lock and no torn line in the middle. */
@@ -14,11 +14,7 @@ const BEYOND_DEFAULT_BYTES = 1.2 * DEFAULT_LOG.maxBytes;
 /** A process that is killed before its first request leaves an empty file. */
 const EMPTY_FILE_LIFE_MS = 24 * 3_600_000;
 
-interface Retention {
-  dir: string;
-  /** Only if somebody wrote it. */
-  maxBytes?: number;
-  maxAgeMs?: number;
+interface Retention extends LogSettings {
   /** What the file in use can grow to. */
   fileBytes: number;
   /** How the names of this process's files end. */

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Clock } from '../core/clock.ts';
 import type { LogLine } from '../core/record.ts';
-import { DEFAULT_LOG } from '../core/settings.ts';
+import { DEFAULT_LOG, type LogSettings } from '../core/settings.ts';
 import type { Losses, Sink } from '../core/sink.ts';
 import { errorCode } from '../core/text.ts';
 import { OUT_OF_DESCRIPTORS } from '../proxy/descriptors.ts';
@@ -17,11 +17,7 @@ const FILES_PER_FOLDER = 10;
 const MAX_FILE_BYTES = 100e6;
 const TIDY_EVERY_MS = { least: 1000, most: 3_600_000 };
 
-export interface LogWriterOptions {
-  dir: string;
-  /** Only if somebody wrote it. */
-  maxBytes?: number;
-  maxAgeMs?: number;
+export interface LogWriterOptions extends LogSettings {
   clock: Clock;
   losses: Pick<Losses, 'dropped'>;
 }

@@ -47,7 +47,6 @@ function startSink(budgetFields = {}) {
     queueDepth: () => 0,
     replicas: () => ['a', 'b'].map((replica) => ({ upstream: 'fleet', replica, resting: replica === 'a' })),
     losses: new LossTally(clock, () => {}),
-    isTraced: () => false,
   });
   function finish(fields) {
     const record = { ...RECORD, ...fields };

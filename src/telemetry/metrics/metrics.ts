@@ -33,8 +33,6 @@ export interface MetricsOptions extends ProxyState {
   clock: Clock;
   /** Metrics also go out over OTLP, which needs exponential buckets as native histograms do. */
   pushed: boolean;
-  /** Whether the call's span is exported. An exemplar must lead to a trace that exists. */
-  isTraced(request: WatchedRequest): boolean;
 }
 
 /** Replicas that have gone keep their series for a while, so that their last counts are scraped. */
@@ -246,8 +244,9 @@ export class MetricsSink implements Sink {
     this.providers.set(labels, providerOf(origin ? new URL(origin).hostname : '', api));
   }
 
+  /** An exemplar must lead to a span that is exported. */
   #traceOf(request: WatchedRequest): SampleTrace | null {
-    if (!this.#options.isTraced(request)) return null;
+    if (!request.span?.sampled) return null;
     return { traceId: request.traceId, atEpochMs: this.#options.clock.epochMs() };
   }
 }

@@ -7,7 +7,8 @@ export type OtlpSignal = 'TRACES' | 'METRICS';
 const PROTOCOLS = ['http/protobuf', 'http/json', 'grpc'] as const;
 
 export interface OtlpTarget {
-  signal: OtlpSignal;
+  /** What is sent, in a word. */
+  noun: string;
   /** For showing. The exporter reads the whole endpoint from the environment itself. */
   origin: string;
   protocol: (typeof PROTOCOLS)[number];
@@ -20,6 +21,7 @@ export function otlpTarget(
   env: NodeJS.ProcessEnv,
   signal: OtlpSignal,
   warn: (message: string) => void,
+  optional = false,
 ): OtlpTarget | null {
   const read = (key: string): [name: string, value: string] => {
     const own = `OTEL_EXPORTER_OTLP_${signal}_${key}`;
@@ -34,7 +36,7 @@ export function otlpTarget(
 
   const refuse = (problem: string): null => {
     // The exporter variables are often set for a whole cluster, so they alone never keep the proxy from starting.
-    if (byDefault) throw new UserError(problem);
+    if (byDefault && !optional) throw new UserError(problem);
     warn(`${problem} No ${NOUNS[signal]} are pushed.`);
     return null;
   };
@@ -48,7 +50,7 @@ export function otlpTarget(
   if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
     return refuse(`${endpointName} must be an http or https URL, such as ${standard}.`);
   }
-  return { signal, origin: new URL(url)[bare ? 'host' : 'origin'], protocol };
+  return { noun: NOUNS[signal], origin: new URL(url)[bare ? 'host' : 'origin'], protocol };
 }
 
 /** What the signal's list of exporters says of OTLP, or null if there is no list. */

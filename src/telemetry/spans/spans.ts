@@ -25,16 +25,13 @@ const MAX_EXPORTS_AT_ONCE = 100;
 /** One span for each request, with a child for each stall and each of several attempts. */
 export class SpanSink implements Sink {
   readonly name = 'spans';
-  /** The collector's, for showing. */
-  readonly origin: string;
   readonly #lanes: { exporter: SpanExporter; processor: SpanProcessor }[] = [];
   readonly #requests: SpanMaker;
   /** Has its own queue and exporter, so that a stall neither waits behind requests nor is crowded out by them. */
   readonly #stalls: SpanMaker;
   readonly #sampler: Sampler | null;
 
-  constructor({ origin, protocol }: OtlpTarget, losses: Losses, warn: (message: string) => void) {
-    this.origin = origin;
+  constructor({ protocol }: OtlpTarget, losses: Losses, warn: (message: string) => void) {
     const openLane = (delayMs?: number): SpanMaker => {
       const exporter: SpanExporter = new EXPORTERS[protocol]({ concurrencyLimit: MAX_EXPORTS_AT_ONCE });
       countLosses(exporter, 'spans', (spans) => spans.length, losses);
@@ -45,10 +42,6 @@ export class SpanSink implements Sink {
     this.#stalls = openLane(0);
     this.#requests = openLane();
     this.#sampler = samplerFromEnv(warn);
-  }
-
-  isTraced(request: WatchedRequest): boolean {
-    return request.span?.sampled ?? false;
   }
 
   onOpen(request: WatchedRequest): void {
