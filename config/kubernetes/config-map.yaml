@@ -12,7 +12,7 @@ data:
     log:
       maxSize: 1GB
     # Native histograms need a line in the scrape set-up too, and leave your own `_bucket` queries empty.
-    # Read docs/kubernetes.md before you uncomment this.
+    # Read docs/metrics.md#native-histograms before you uncomment this.
     # metrics:
     #   native: true
     upstreams:

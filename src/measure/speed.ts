@@ -1,4 +1,4 @@
-// Tokens a second. Only tokens that were made between two arrivals count; docs/measurements.md gives the rules.
+// Tokens a second. Only tokens that were made between two arrivals count; docs/record.md gives the rules.
 import { roundTenth } from '../core/format.ts';
 import type { OutputKind } from '../core/signals.ts';
 import { isReasoning } from '../protocols/dialects/reply-tracker.ts';

@@ -1,4 +1,4 @@
-// What a receiver is told, as JSON or in a chat service's format. docs/notifications.md explains each field.
+// What a receiver is told, as JSON or in a chat service's format. docs/alerts.md explains each field.
 import { counted, formatDuration } from '../../core/format.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import { whyStalled } from '../../explain/why.ts';
