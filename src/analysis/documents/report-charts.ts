@@ -67,7 +67,7 @@ function caveats({ groups, verdicts, shares, window }: Report): string[] {
 
 /** A name keeps its colour from chart to chart, as long as there are colours enough. */
 function inSameColours(charts: Chart[]): Chart[] {
-  const names = [...new Set(charts.flatMap(({ series }) => series.map(({ name }) => name)))];
+  const names = [...new Set(charts.flatMap(({ series }) => series.map(({ name }) => name)))].sort();
   if (names.length > MAX_LINES) return charts;
   return charts.map((chart) => ({
     ...chart,
