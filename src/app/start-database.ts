@@ -4,13 +4,13 @@ import { DatabaseJournal } from '../database/database-journal.ts';
 import { databaseSource } from '../database/database-source.ts';
 import { startPruning } from '../database/pruner.ts';
 import { RecordSink, type RecordSinkOptions } from '../database/record-sink.ts';
-import { SharedNotices, type SharedNoticesOptions } from '../database/shared-notices.ts';
 import { SharedSlots } from '../database/shared-slots.ts';
 import { SharedTasks } from '../database/shared-tasks.ts';
 import { StalledStreams } from '../database/stalled-streams.ts';
 import type { OtherInstances } from '../live/deps.ts';
 import type { MeterOptions } from '../measure/meter.ts';
 import type { Routes } from '../proxy/routes.ts';
+import { SharedNotices, type SharedNoticesOptions } from '../telemetry/notify/shared-notices.ts';
 
 /** An instance that served sooner would not know what the others hold of a cap. */
 const MAX_JOIN_MS = 3000;

@@ -1,5 +1,6 @@
 // Three instances on one PostgreSQL act as one proxy, whatever happens to one of them or to the database.
 import { rmSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
@@ -12,6 +13,7 @@ import {
   CHAT,
   chat,
   event,
+  listenOnLoopback,
   SSE,
   send,
   startProxy,
@@ -72,7 +74,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
 
   /** In this process. They are stopped after the test, so that they burden no other. */
   async function startThree(context, upstream, settings = {}) {
-    const url = await postgres.newDatabase();
+    const url = settings.database?.url ?? (await postgres.newDatabase());
     const proxies = await three(() => startProxy(upstream, { settings: { database: { url }, ...settings } }));
     context.onTestFinished(() => Promise.all(proxies.map(({ app }) => app.stop(0))));
     return Object.assign(proxies, { database: url });
@@ -134,57 +136,6 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     expect(most).toBe(8);
     expect(replies.filter(({ status, complete }) => status !== 200 || !complete)).toEqual([]);
     for (const { child } of instances) child.kill('SIGKILL');
-  }, 90_000);
-
-  test('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async () => {
-    const upstream = await startUpstream((call) =>
-      call.request.headers['x-hold'] ? hold(call) : answerAsAgent(call),
-    );
-    const serve = await deployment({ url: upstream.url, maxConcurrent: 8 }, { tasks: { idle: '5s' } });
-    const [first, doomed, third] = await three(serve);
-    const urls = [first.url, doomed.url, third.url, first.url];
-    const traceId = 'ab'.repeat(16);
-    // Both open with the same words.
-    await Promise.all([
-      runAgent(urls),
-      runAgent(urls.toReversed(), { headers: { traceparent: `00-${traceId}-${'cd'.repeat(8)}-01` } }),
-    ]);
-    const callsIn = () =>
-      sql(serve.database, `select coalesce(sum((task->'calls')::int), 0)::int from tailspan_tasks`);
-    await slowly(async () => (await callsIn())[0].coalesce === 8);
-    await slowly(async () => (await sql(serve.database, 'select from tailspan_records')).length === 8);
-
-    times(8, () => send(doomed.url, { headers: { 'x-hold': '1' } }));
-    await until(() => openAt(upstream).length === 8);
-    const held = `select from tailspan_slots where jsonb_path_exists(upstreams, '$.gpu.taken.* ? (@ == 8)')`;
-    await slowly(async () => (await sql(serve.database, held)).length === 1);
-    doomed.child.kill('SIGKILL');
-    await doomed.exited;
-    rmSync(join(doomed.cwd, '.tailspan'), { recursive: true });
-    const waiting = send(third.url);
-
-    const listed = await runCli(['tasks', '--json', '--database', serve.database]);
-    const tasks = listed.stdout.trim().split('\n').map(JSON.parse);
-    expect(tasks.map(({ calls }) => calls)).toEqual([4, 4]);
-    expect(tasks.map(({ task }) => task)).toContain(traceId);
-    for (const { adminUrl } of [first, third]) {
-      for (const { task } of tasks) {
-        const calls = await sql(serve.database, `select * from tailspan_records where line->>'task' = $1`, [
-          task,
-        ]);
-        expect(new Set(calls.map(({ instance }) => instance)).size).toBe(3);
-        const { steps } = await (await fetch(`${adminUrl}/api/requests/${calls[0].id}/task`)).json();
-        expect(steps.map(({ id }) => id)).toEqual(expect.arrayContaining(calls.map(({ id }) => id)));
-      }
-    }
-
-    expect((await waiting.done).status).toBe(200);
-    const { queueMs } = await until(() => third.records().find((record) => record.queueMs > 1000));
-    expect(queueMs).toBeLessThan(15_000);
-    await slowly(async () => (await tasksCountedBy([first, third])) >= 2);
-    expect(await sql(serve.database, `select from tailspan_tasks where task->'calls' <> '1'`)).toEqual([]);
-    expect(await tasksCountedBy([first, third])).toBe(2);
-    for (const { child } of [first, third]) child.kill('SIGKILL');
   }, 90_000);
 
   test.for(['freeze', 'kill'])(
@@ -294,13 +245,110 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     expect(kept).not.toMatch(/Go on|Yes\.|Find it|call_/);
   });
 
+  // From here on they mostly wait, and leave the server alone.
+  test.concurrent('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async () => {
+    const upstream = await startUpstream((call) =>
+      call.request.headers['x-hold'] ? hold(call) : answerAsAgent(call),
+    );
+    const serve = await deployment({ url: upstream.url, maxConcurrent: 8 }, { tasks: { idle: '5s' } });
+    const [first, doomed, third] = await three(serve);
+    const urls = [first.url, doomed.url, third.url, first.url];
+    const traceId = 'ab'.repeat(16);
+    // Both open with the same words.
+    await Promise.all([
+      runAgent(urls),
+      runAgent(urls.toReversed(), { headers: { traceparent: `00-${traceId}-${'cd'.repeat(8)}-01` } }),
+    ]);
+    const callsIn = () =>
+      sql(serve.database, `select coalesce(sum((task->'calls')::int), 0)::int as calls from tailspan_tasks`);
+    await slowly(async () => (await callsIn())[0].calls === 8);
+    await slowly(async () => (await sql(serve.database, 'select from tailspan_records')).length === 8);
+
+    times(8, () => send(doomed.url, { headers: { 'x-hold': '1' } }));
+    await until(() => openAt(upstream).length === 8);
+    const held = `select from tailspan_slots where jsonb_path_exists(upstreams, '$.gpu.taken.* ? (@ == 8)')`;
+    await slowly(async () => (await sql(serve.database, held)).length === 1);
+    doomed.child.kill('SIGKILL');
+    await doomed.exited;
+    rmSync(join(doomed.cwd, '.tailspan'), { recursive: true });
+    const waiting = send(third.url);
+
+    const listed = await runCli(['tasks', '--json', '--database', serve.database]);
+    const tasks = listed.stdout.trim().split('\n').map(JSON.parse);
+    expect(tasks.map(({ calls }) => calls)).toEqual([4, 4]);
+    expect(tasks.map(({ task }) => task)).toContain(traceId);
+    for (const { adminUrl } of [first, third]) {
+      for (const { task } of tasks) {
+        const calls = await sql(serve.database, `select * from tailspan_records where line->>'task' = $1`, [
+          task,
+        ]);
+        expect(new Set(calls.map(({ instance }) => instance)).size).toBe(3);
+        const { steps } = await (await fetch(`${adminUrl}/api/requests/${calls[0].id}/task`)).json();
+        expect(steps.map(({ line }) => line.id)).toEqual(expect.arrayContaining(calls.map(({ id }) => id)));
+      }
+    }
+
+    expect((await waiting.done).status).toBe(200);
+    const { queueMs } = await until(() => third.records().find((record) => record.queueMs > 1000));
+    expect(queueMs).toBeLessThan(15_000);
+    await slowly(async () => (await tasksCountedBy([first, third])) >= 2);
+    expect(await sql(serve.database, `select from tailspan_tasks where task->'calls' <> '1'`)).toEqual([]);
+    expect(await tasksCountedBy([first, third])).toBe(2);
+    for (const { child } of [first, third]) child.kill('SIGKILL');
+  }, 90_000);
+
+  test.concurrent.for(['slow', 'full'])(
+    'take their shares and fail no request when the database is %s',
+    async (fault, context) => {
+      const database = await postgres.newDatabase();
+      let delayMs = 0;
+      const relay = await listenOnLoopback(
+        createServer((client) => {
+          const server = connect(postgres.port, '127.0.0.1').on('error', () => {});
+          client.on('close', () => server.destroy()).pipe(server);
+          server.on('data', (chunk) => setTimeout(() => client.write(chunk), delayMs));
+        }),
+      );
+      const upstream = await startUpstream(hold);
+      const url = database.replace(`:${postgres.port}/`, `:${relay.port}/`);
+      const proxies = await startThree(
+        context,
+        { url: upstream.url, maxConcurrent: 6 },
+        { database: { url } },
+      );
+      await untilAllHaveMet(database);
+      const tables = ['slots', 'journal', 'tasks', 'records'];
+      const refuseWrites = (table) =>
+        `create trigger no_room before insert on tailspan_${table} execute function no_room()`;
+      if (fault === 'slow') delayMs = 150;
+      else {
+        await sql(
+          database,
+          `create function no_room() returns trigger language plpgsql as 'begin raise disk_full; end'`,
+        );
+        for (const table of tables) await sql(database, refuseWrites(table));
+        // Each finds out when it next says what it holds.
+        await sleep(1500);
+      }
+      const replies = proxies.flatMap((proxy) => times(3, () => send(proxy.url)));
+      await until(() => upstream.calls.length >= 6);
+      await sleep(200);
+      expect(upstream.calls).toHaveLength(6);
+      for (let index = 0; index < 9; index++) finish(await upstream.next());
+      for (const reply of replies) expect(await reply.done).toMatchObject({ status: 200, complete: true });
+      delayMs = 0;
+      for (const table of tables) await sql(database, `drop trigger if exists no_room on tailspan_${table}`);
+      await slowly(async () => (await sql(database, 'select from tailspan_records')).length === 9);
+    },
+  );
+
   async function startReceiver(everyMs) {
     const receiver = await startUpstream(({ response }) => response.end());
     const heard = () => receiver.calls.map(({ body }) => JSON.parse(body));
     return { heard, notify: [{ url: receiver.url, format: 'json', everyMs }] };
   }
 
-  test('notify of stalls as one, with a link that opens on any of them', async (context) => {
+  test.concurrent('notify of stalls as one, with a link that opens on any of them', async (context) => {
     const upstream = await startUpstream(hold);
     const { heard, notify } = await startReceiver(700);
     const proxies = await startThree(context, upstream.url, {
@@ -332,7 +380,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     expect(heard().filter(({ type }) => type === 'resolved')).toMatchObject([{ total: 12 }]);
   });
 
-  test('notify of a move to the fallback once', async (context) => {
+  test.concurrent('notify of a move to the fallback once', async (context) => {
     const upstream = await startUpstream(({ response }) => response.writeHead(500).end());
     const standby = await startUpstream(answerChat);
     const { heard, notify } = await startReceiver(60_000);
@@ -348,7 +396,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     expect(heard().map(({ type }) => type)).toEqual(['moved']);
   });
 
-  test('an instance whose database is wrongly named has the whole cap, and notifies for itself', async (context) => {
+  test.concurrent('an instance whose database is wrongly named has the whole cap, and notifies for itself', async (context) => {
     const upstream = await startUpstream(hold);
     const { heard, notify } = await startReceiver(60_000);
     const settings = {

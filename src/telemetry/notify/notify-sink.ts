@@ -1,12 +1,11 @@
 import type { Clock } from '../../core/clock.ts';
-import type { Notifier, StalledStream } from '../../core/notifier.ts';
 import { FALLBACK, type OpenRecord, type RequestRecord, type StallRecord } from '../../core/record.ts';
 import type { NotifyTarget } from '../../core/settings.ts';
 import type { Losses, Sink, WatchedRequest } from '../../core/sink.ts';
 import { errorCode } from '../../core/text.ts';
 import { messageBody, moveBody } from './message.ts';
 import type { Move } from './move.ts';
-import { type GroupLabels, StallGroup } from './stall-group.ts';
+import { type GroupLabels, type StalledStream, StallGroup } from './stall-group.ts';
 import type { Webhook } from './webhook.ts';
 
 /** In any one `every`. One of them is kept back to sum the rest. */
@@ -36,7 +35,7 @@ export interface NotifyOptions {
  * group's count, and a message is written when the one before it is through. So a slow or dead receiver costs no
  * memory, and hears the latest figures.
  */
-export class NotifySink implements Sink, Notifier {
+export class NotifySink implements Sink {
   readonly name = 'notify';
   readonly #options: NotifyOptions;
   readonly #groups = new Map<string, StallGroup>();

@@ -1,4 +1,3 @@
-import type { StalledStream } from '../../core/notifier.ts';
 import type { OpenRecord, StallKind, StallRecord } from '../../core/record.ts';
 
 /** What the stalls of a group have in common. It is all null for the group that takes those past the bound. */
@@ -7,6 +6,12 @@ export interface GroupLabels {
   upstream: string | null;
   model: string | null;
   kind: StallKind | null;
+}
+
+/** A request that has stalled, which may be open in another instance. */
+export interface StalledStream {
+  upstream: string | null;
+  stalledNow: readonly StallKind[];
 }
 
 export interface FlaggedStall {

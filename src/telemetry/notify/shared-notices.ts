@@ -1,13 +1,14 @@
 import { createHash } from 'node:crypto';
-import type { Clock } from '../core/clock.ts';
-import type { Notifier, StalledStream } from '../core/notifier.ts';
-import { FALLBACK, type OpenRecord, type RequestRecord, type StallRecord } from '../core/record.ts';
-import type { NotifyTarget } from '../core/settings.ts';
-import type { Losses, Sink, WatchedRequest } from '../core/sink.ts';
-import type { Database } from './database.ts';
-import { Poller } from './poller.ts';
-import type { Query } from './schema.ts';
-import { sqlJson } from './text.ts';
+import type { Clock } from '../../core/clock.ts';
+import { FALLBACK, type OpenRecord, type RequestRecord, type StallRecord } from '../../core/record.ts';
+import type { NotifyTarget } from '../../core/settings.ts';
+import type { Losses, Sink, WatchedRequest } from '../../core/sink.ts';
+import type { Database } from '../../database/database.ts';
+import { Poller } from '../../database/poller.ts';
+import type { Query } from '../../database/schema.ts';
+import { sqlJson } from '../../database/text.ts';
+import type { NotifySink } from './notify-sink.ts';
+import type { StalledStream } from './stall-group.ts';
 
 const SHARE_MS = 500;
 const MAX_UNSENT = 10_000;
@@ -37,7 +38,7 @@ export interface SharedNoticesOptions {
   clock: Clock;
   losses: Pick<Losses, 'dropped'>;
   targets: readonly NotifyTarget[];
-  notifiers: readonly Notifier[];
+  notifiers: readonly NotifySink[];
   /** The upstreams whose traffic this instance sends to their fallback. */
   moved(): string[];
 }
