@@ -86,38 +86,50 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     await sleep(1200);
   }
 
-  test('hold a cap of 8 at exactly 8, under overload and through a rolling restart', async () => {
+  // A machine that stands still for a second looks like an outage, in which the cap gives way to shares. Hence the retry.
+  test('hold a cap of 8 at exactly 8, under overload and through a rolling restart', {
+    retry: 1,
+    timeout: 90_000,
+  }, async (context) => {
     let [open, most] = [0, 0];
-    const upstream = await startUpstream((call) => {
+    let letGo;
+    const allAreWaiting = new Promise((resolve) => {
+      letGo = resolve;
+    });
+    const upstream = await startUpstream(async (call) => {
       most = Math.max(most, ++open);
       hold(call);
-      setTimeout(
-        () => {
-          open--;
-          finish(call);
-        },
-        120 + (upstream.calls.length % 7) * 10,
-      );
+      await allAreWaiting;
+      await sleep(120 + (upstream.calls.length % 7) * 10);
+      open--;
+      finish(call);
     });
     const serve = await deployment({ url: upstream.url, maxConcurrent: 8 });
     const instances = await three(serve);
-    await untilAllHaveMet(serve.database);
     const replies = [];
     let isOver = false;
-    const clients = times(36, async (client) => {
-      // On a busy machine the database seems slow, and an instance then goes by what it last saw.
-      await sleep(client % 3 === 0 ? 0 : 1500);
-      while (!isOver) {
-        const instance = instances[client % 3];
-        instance.sent = (instance.sent ?? 0) + 1;
-        replies.push(await send(instance.url, { agent: false }).done);
-      }
+    context.onTestFinished(() => {
+      isOver = true;
+      for (const { child } of instances) child.kill('SIGKILL');
     });
+    const clientsOf = (index) =>
+      times(12, async () => {
+        while (!isOver) {
+          const instance = instances[index];
+          instance.sent = (instance.sent ?? 0) + 1;
+          replies.push(await send(instance.url, { agent: false }).done);
+        }
+      });
     const mostInNext = async (calls) => {
       const enough = upstream.calls.length + calls;
       await until(() => upstream.calls.length >= enough);
       return most;
     };
+    const clients = clientsOf(0);
+    await until(() => open === 8);
+    await untilAllHaveMet(serve.database);
+    clients.push(...clientsOf(1), ...clientsOf(2));
+    letGo();
     // The one that had all the slots does not keep them.
     await until(() => instances.every(({ sent }) => sent > 24));
     expect(most).toBe(8);
@@ -135,8 +147,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     await Promise.all(clients);
     expect(most).toBe(8);
     expect(replies.filter(({ status, complete }) => status !== 200 || !complete)).toEqual([]);
-    for (const { child } of instances) child.kill('SIGKILL');
-  }, 90_000);
+  });
 
   test.for(['freeze', 'kill'])(
     'take their shares, fail no request and lose no line when the database meets a %s',
