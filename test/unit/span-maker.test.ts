@@ -48,7 +48,7 @@ test("a stall of which nothing is known has each column that the dashboard's tab
   const dashboard = readFileSync(join(ROOT, 'grafana/tailspan-stalls.json'), 'utf8');
   const selected = /select\(([^)]*)\)/.exec(dashboard)[1].split(/,\s*/);
   const { attributes } = stallSpan('first_token');
-  expect(selected.length).toBeGreaterThan(3);
+  expect(selected).toContain('span.tailspan.stall.text');
   for (const column of selected) {
     const value = attributes[column.replace(/^span\./, '')];
     expect(typeof value === 'string' || Number.isInteger(value), column).toBe(true);
