@@ -13,14 +13,8 @@ export interface Turn {
   toolCallId?: string;
 }
 
-/** What a request asks, as far as the reading of its reply depends on it. */
-export interface Asked
-  extends Required<
-    Pick<RequestFacts, 'stream' | 'reasoning' | 'choices' | 'wholeOutput' | 'unhurried' | 'answerOptional'>
-  > {
-  /** Nothing of its body could be read, so it may have asked for anything. */
-  unread: boolean;
-}
+/** What is kept of a request's facts while it is open. Nothing of an `unread` one is known, so it may have asked for anything. */
+export type Asked = Omit<RequestFacts, 'turns'> & { unread?: boolean };
 
 /** What a request needs its provider to have kept: earlier `replies`, or `uploads` such as files and caches. */
 export type StoredState = 'none' | 'replies' | 'uploads';
@@ -52,3 +46,11 @@ export interface RequestFacts {
   /** Its path is that of a model's API, but its body is not. */
   callsNoModel?: true;
 }
+
+export const NOTHING_ASKED: Readonly<Asked> = {
+  model: null,
+  stream: false,
+  reasoning: false,
+  conversational: true,
+  previousResponseId: null,
+};

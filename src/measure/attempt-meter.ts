@@ -19,7 +19,7 @@ import type {
 import { type Judgement, judge } from './outcome.ts';
 import type { MeterServices } from './services.ts';
 import { OutputTally } from './speed.ts';
-import { NO_EVIDENCE, readHeadEvidence } from './stalls/evidence.ts';
+import { chosenHeaders, providerMsOf, providerRequestIdOf, serviceTierOf } from './stalls/evidence.ts';
 import {
   type Breach,
   type Expectations,
@@ -27,6 +27,7 @@ import {
   shortestSilenceMs,
   windowOf,
 } from './stalls/stalls.ts';
+import type { RequestTask } from './tasks/request-task.ts';
 import { Timeline } from './timeline.ts';
 import { TokenHistory } from './tokens/token-history.ts';
 import type { UploadClock } from './upload-clock.ts';
@@ -40,7 +41,10 @@ export interface AttemptContext extends WatchedRequest {
   readonly body: BodyMeter;
   readonly upload: UploadClock;
   readonly receivedAt: number;
+  readonly task: RequestTask;
+  readonly queueMs: number | null;
   readonly loopLagMs: number;
+  readonly concluded: boolean;
   /** The one that has committed, or until then the oldest that is still open. It speaks for the request. */
   readonly attempt: AttemptMeter;
   readonly attempts: readonly AttemptMeter[];
@@ -53,7 +57,9 @@ export class AttemptMeter implements OutputListener {
   readonly reply = new ReplyTracker(this);
   readonly tally = new OutputTally();
   readonly history = new TokenHistory();
-  evidence = NO_EVIDENCE;
+  providerRequestId: string | null = null;
+  /** Those of the reply that `log.headers` names. */
+  headers: Record<string, string> | null = null;
   /** Its replica's highest readings while it waited for the first token. */
   engine: EngineLoad | null = null;
   stalls: Stall[] = [];
@@ -107,9 +113,7 @@ export class AttemptMeter implements OutputListener {
 
   /** An account can have the flex tier as its default, which only the reply shows. */
   get unhurried(): boolean {
-    return (
-      this.#request.body.asked.unhurried || isFlexTier(this.reply.serviceTier ?? this.evidence.serviceTier)
-    );
+    return this.#request.body.asked.unhurried || isFlexTier(this.reply.serviceTier);
   }
 
   apply(observation: AttemptObservation, at: number): void {
@@ -207,7 +211,7 @@ export class AttemptMeter implements OutputListener {
       more,
       progress: more && !this.suspended ? this.#progressDue() : null,
       reasoning: body.asked.reasoning,
-      wholeOutput: body.asked.wholeOutput,
+      wholeOutput: body.asked.wholeOutput ?? false,
       unhurried: this.unhurried,
       text: !this.reply.sawAudio,
       excusedMs: upload.sendingMs(atMs),
@@ -354,7 +358,11 @@ export class AttemptMeter implements OutputListener {
     const { dialect } = start;
     const { losses } = services;
     this.status = status;
-    this.evidence = readHeadEvidence(header, services.settings().log?.headers);
+    this.providerRequestId = providerRequestIdOf(header);
+    this.headers = chosenHeaders(header, services.settings().log?.headers);
+    // What the body says of these replaces them.
+    this.reply.providerMs = providerMsOf(header);
+    this.reply.serviceTier = serviceTierOf(header);
     if (dialect === null) return;
     if (this.#request.api === 'other') this.giveUp();
     else

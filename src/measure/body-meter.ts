@@ -1,4 +1,4 @@
-import type { Asked, RequestFacts, StoredState, Turn } from '../core/conversation.ts';
+import { type Asked, NOTHING_ASKED, type RequestFacts, type Turn } from '../core/conversation.ts';
 import type { Losses } from '../core/sink.ts';
 import { RequestReader } from '../protocols/request-reader.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
@@ -8,18 +8,7 @@ import { PromptSampler } from './tokens/prompt-sampler.ts';
 
 /** Reads a copy of a request's body, and keeps the little that the rest of the measurement needs. */
 export class BodyMeter {
-  readonly asked: Asked = {
-    stream: false,
-    reasoning: false,
-    choices: 1,
-    unhurried: false,
-    wholeOutput: false,
-    answerOptional: false,
-    unread: false,
-  };
-  repeatable = false;
-  storedState: StoredState | null = null;
-  previousResponseId: string | null = null;
+  readonly asked: Asked = { ...NOTHING_ASKED };
   /** Null for a request with no prompt that we could read. */
   prompt: PromptSampler | null = null;
   #print: ConversationPrint | null = null;
@@ -58,20 +47,13 @@ export class BodyMeter {
   }
 
   /** Returns what a later request would repeat of this one, if it is a conversation. */
-  describe(facts: RequestFacts, modelReasons: boolean): ConversationPrint | null {
-    this.asked.stream = facts.stream;
-    this.asked.choices = facts.choices ?? 1;
-    this.asked.reasoning = facts.reasoning || modelReasons;
-    this.asked.unhurried = facts.unhurried ?? false;
-    this.asked.wholeOutput = facts.wholeOutput ?? false;
+  describe({ turns, ...facts }: RequestFacts, modelReasons: boolean): ConversationPrint | null {
+    Object.assign(this.asked, facts);
+    this.asked.reasoning ||= modelReasons;
     // Texts that came in batches are missing from the facts, so that a call to embed them seems to have no input.
-    this.asked.answerOptional =
-      facts.answerOptional === true && (facts.conversational || this.prompt === null);
+    this.asked.answerOptional &&= facts.conversational || this.prompt === null;
     this.asked.unread = facts.model === null && facts.repeatable === undefined;
-    this.repeatable = facts.repeatable ?? false;
-    this.storedState = facts.storedState ?? null;
-    this.previousResponseId = facts.previousResponseId;
-    if (facts.turns.length > 0) this.#sample(facts.turns).addOpening(facts.turns);
+    if (turns.length > 0) this.#sample(turns).addOpening(turns);
     const print = facts.conversational ? this.#print : null;
     this.#print = null;
     if (this.prompt) this.prompt.chat = facts.conversational;

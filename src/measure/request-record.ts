@@ -7,18 +7,12 @@ import { missedObjectives } from '../explain/objectives.ts';
 import type { AttemptContext, AttemptMeter } from './attempt-meter.ts';
 import type { Finished } from './observation.ts';
 import { chosenHeaders, retryOf } from './stalls/evidence.ts';
-import type { RequestTask } from './tasks/request-task.ts';
 
 /** The clock of a turn whose start nothing marked runs from its first output. */
 const UNKNOWN_WAIT = { uploadMs: null, headersMs: null, firstTokenMs: null, firstContentMs: null };
 
-interface MeasuredRequest extends AttemptContext {
-  readonly task: RequestTask;
-  readonly queueMs: number | null;
-}
-
 /** The request as `attempt` has it. */
-export function openRecord(request: MeasuredRequest, attempt: AttemptMeter, ageMs: number): OpenRecord {
+export function openRecord(request: AttemptContext, attempt: AttemptMeter, ageMs: number): OpenRecord {
   const { timeline, tally } = attempt;
   const record: OpenRecord = {
     ...recordOf(request, attempt, ageMs, null, null),
@@ -33,7 +27,7 @@ export function openRecord(request: MeasuredRequest, attempt: AttemptMeter, ageM
   return record;
 }
 
-function waitingOn({ upload, queueMs }: MeasuredRequest, attempt: AttemptMeter): OpenRecord['waitingOn'] {
+function waitingOn({ upload, queueMs }: AttemptContext, attempt: AttemptMeter): OpenRecord['waitingOn'] {
   const { timeline, status, start } = attempt;
   if (timeline.blockedSinceMs !== null) return 'client';
   if (status !== null) return 'provider';
@@ -45,7 +39,7 @@ function waitingOn({ upload, queueMs }: MeasuredRequest, attempt: AttemptMeter):
 /** Only a request that has something to explain carries one, which keeps a healthy record small. */
 function addTimeline(
   record: OpenRecord | RequestRecord,
-  request: MeasuredRequest,
+  request: AttemptContext,
   attempt: AttemptMeter,
 ): void {
   if (record.stalls.length > 0 || missedObjectives(record, request.budget).length > 0) {
@@ -54,7 +48,7 @@ function addTimeline(
 }
 
 /** All but the counts that have to be estimated, and the speed. */
-export function finalRecord(request: MeasuredRequest, finished: Finished, totalMs: number): RequestRecord {
+export function finalRecord(request: AttemptContext, finished: Finished, totalMs: number): RequestRecord {
   const { attempt: lead, attempts: all } = request;
   const { timeline, reply, timed } = lead;
   const { ending, error, status = lead.held ? null : lead.status } = finished;
@@ -93,7 +87,7 @@ function attemptRecordOf(attempt: AttemptMeter, lead: AttemptMeter): AttemptReco
     outcome: result?.outcome ?? null,
     error: result?.error ?? null,
     stalls: [...attempt.stalls],
-    providerRequestId: attempt.evidence.providerRequestId,
+    providerRequestId: attempt.providerRequestId,
     sent: !timeline.connecting,
     tokensSoFar: attempt.tally.all.tokens,
     won: attempt === lead && status !== null && !attempt.held,
@@ -106,14 +100,14 @@ type RecordWith<Outcome, Total> = Omit<RequestRecord, 'outcome' | 'totalMs'> & {
 };
 
 function recordOf<Outcome, Total>(
-  request: MeasuredRequest,
+  request: AttemptContext,
   attempt: AttemptMeter,
   ageMs: number,
   outcome: Outcome,
   totalMs: Total,
 ): RecordWith<Outcome, Total> {
   const { start, task, attempts } = request;
-  const { timeline, reply, status, stalls, committedMs, evidence } = attempt;
+  const { timeline, reply, status, stalls, committedMs, headers } = attempt;
   const hedged = request.budget.hedge !== undefined && committedMs !== null;
   const { reported, responseModel, finishReason } = reply;
   const record: RecordWith<Outcome, Total> = {
@@ -165,10 +159,10 @@ function recordOf<Outcome, Total>(
     replica: attempt.start?.replica ?? null,
     // Gemini sends no id in its headers. Its support asks for the reply's own.
     providerRequestId:
-      evidence.providerRequestId ?? (request.api.startsWith('gemini.') ? reply.responseId : null),
+      attempt.providerRequestId ?? (request.api.startsWith('gemini.') ? reply.responseId : null),
     responseId: reply.responseId,
-    providerMs: reply.providerMs ?? evidence.providerMs,
-    serviceTier: reply.serviceTier ?? evidence.serviceTier,
+    providerMs: reply.providerMs,
+    serviceTier: reply.serviceTier,
     retry: retryOf(start.header),
   };
   // Spreading these into the literal would make V8 build every record the slow way.
@@ -178,7 +172,7 @@ function recordOf<Outcome, Total>(
   if (task.sinceLastCallMs >= CACHE_LIFE_MS) record.resumedAfterMs = roundTenth(task.sinceLastCallMs);
   if (reply.tools.length > 0) record.tools = [...reply.tools];
   const requestHeaders = chosenHeaders(start.header, request.services.settings().log?.requestHeaders);
-  if (evidence.headers ?? requestHeaders) record.headers = { ...evidence.headers, ...requestHeaders };
+  if (headers ?? requestHeaders) record.headers = { ...headers, ...requestHeaders };
   if (reply.serverQueueMs !== null) record.serverQueueMs = roundTenth(reply.serverQueueMs);
   if (reply.prefillMs !== null) record.prefillMs = roundTenth(reply.prefillMs);
   if (attempt.engine !== null) record.engine = attempt.engine;

@@ -1,13 +1,10 @@
 // A fallback may know a model by another name. Every other byte of the request stays as it is.
-import { JsonNesting } from './wire/json-nesting.ts';
+import { JsonMembers } from './wire/json-members.ts';
 import { boundaryOf } from './wire/multipart.ts';
 
 /** Gemini's and Vertex's, Azure's, and Bedrock's. */
 const MODEL_IN_PATH =
   /(?<=\/models\/)[^/]+(?=(?::|%3A)\w+\/?$)|(?<=\/deployments\/)[^/]+|(?<=\/model\/).+(?=\/(?:converse|invoke)[\w-]*\/?$)/i;
-const MODEL_KEY = Buffer.from('"model"');
-const OPENERS = Buffer.from('"[{');
-const COMMA = 0x2c;
 
 export function renameInPath(path: string, name: string): string {
   return path.replace(MODEL_IN_PATH, () => encodeURIComponent(name).replaceAll('%40', '@'));
@@ -25,18 +22,10 @@ export function renameInBody(body: Buffer, contentType: string | undefined, name
   return Buffer.concat([...pieces, body.subarray(copied)]);
 }
 
-/** The value of each top-level `model`. Servers differ in which of several they take. */
 function* modelsInJson(body: Buffer): Generator<[start: number, end: number]> {
-  const nesting = new JsonNesting();
-  let key: Buffer | null = null;
-  for (let at = body.indexOf('{') + 1; at > 0 && at < body.length; ) {
-    const byte = body[at] ?? 0;
-    const end = OPENERS.includes(byte) ? nesting.findEnd(body, at, body.length) : at + 1;
-    if (byte === COMMA) key = null;
-    else if (end > at + 1 && key?.equals(MODEL_KEY)) yield [at, end];
-    else if (end > at + 1) key ??= body.subarray(at, end);
-    at = end;
-  }
+  const members = new JsonMembers();
+  members.push(body);
+  for (const { text, start } of members.valuesIn(body, 'model')) yield [start, start + text.length];
 }
 
 function* modelInForm(body: Buffer): Generator<[start: number, end: number]> {

@@ -1,5 +1,6 @@
 // Whether a request may be sent twice. In doubt it may not: a second copy could run a tool or store a turn again.
 import type { Api } from '../core/record.ts';
+import { drawsImages } from './dialects/slow-work.ts';
 import { type Fields, fields, isFields, oneOrMany } from './dialects/values.ts';
 
 /** Members with which a provider acts outside its reply: it stores, searches, runs tools or works on later. */
@@ -33,8 +34,14 @@ const ACTING_MODEL = /(?:^|[/-])(?:compound|search|research|image)(?:$|[-:])|:on
 /** `body` must be the whole of what was sent. */
 export function isRepeatable(api: Api, body: Fields, model: string | null): boolean {
   if (api === 'openai.images' || ACTING_MODEL.test(model ?? '')) return false;
-  // Gemini CLI wraps the request in an envelope.
-  return staysInReply(body) && (!isFields(body.request) || staysInReply(body.request));
+  for (const member in body) if (ACTING_MEMBERS.has(member) && isSet(body[member])) return false;
+  return (
+    // A stored prompt can hold tools too.
+    !isSet(fields(body.prompt).id) &&
+    !drawsImages(body, null) &&
+    oneOrMany(body.tools).every(isClientTool) &&
+    oneOrMany(fields(body.toolConfig).tools).every(isClientTool)
+  );
 }
 
 /** Whether one of a conversation's messages or blocks declares a tool that the provider may run. */
@@ -45,34 +52,8 @@ export function addsActingTool({ type, tools, tool }: Fields): boolean {
   return !isClientTool(fields(tool).definition ?? tool);
 }
 
-function staysInReply(request: Fields): boolean {
-  for (const member in request) if (ACTING_MEMBERS.has(member) && isSet(request[member])) return false;
-  return (
-    // A stored prompt can hold tools too.
-    !isSet(fields(request.prompt).id) &&
-    !asksForImages(request) &&
-    oneOrMany(request.tools).every(isClientTool) &&
-    oneOrMany(fields(request.toolConfig).tools).every(isClientTool)
-  );
-}
-
 function isSet(value: unknown): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
-}
-
-function asksForImages(request: Fields): boolean {
-  const config = fields(request.generationConfig ?? request.generation_config);
-  const asked = [
-    request.modalities,
-    request.response_modalities,
-    config.responseModalities,
-    config.response_modalities,
-  ];
-  return asked.some((modalities) => oneOrMany(modalities).some(isImage));
-}
-
-function isImage(modality: unknown): boolean {
-  return typeof modality === 'string' && modality.toLowerCase() === 'image';
 }
 
 function isClientTool(tool: unknown): boolean {

@@ -9,9 +9,7 @@ const REPLY_ITEMS = new Set<unknown>(['item_reference', 'reasoning', 'compaction
 const MAX_DEPTH = 2;
 
 /** The messages of a body, each followed by the blocks in it. */
-export function partsOf(envelope: Fields): Fields[] {
-  // Gemini CLI wraps its call in `request`.
-  const body = fields(envelope.request ?? envelope);
+export function partsOf(body: Fields): Fields[] {
   const parts: Fields[] = [];
   const collect = (items: unknown, depth: number): void => {
     for (const item of oneOrMany(items)) {

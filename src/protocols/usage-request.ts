@@ -1,27 +1,12 @@
 // `requestUsage`: the one place where the proxy changes a request and its reply.
 import type { Dialect } from './dialects/dialect.ts';
 import { fields, isFields, list } from './dialects/values.ts';
-import { JsonNesting } from './wire/json-nesting.ts';
-import { JsonReader } from './wire/json-reader.ts';
-import { BUILT, HOLLOW, type JsonPlan, JsonShape } from './wire/json-shape.ts';
+import { JsonMembers } from './wire/json-members.ts';
+import { parsed } from './wire/json-reader.ts';
 
 const OPTION = '"include_usage":true';
-const QUOTE = 0x22;
-const COLON = 0x3a;
-const OPEN_BRACKET = 0x5b;
-const OPEN_BRACE = 0x7b;
-const CLOSE_BRACE = 0x7d;
-/** Members at the top of a body that we look among. */
-const MAX_MEMBERS = 64;
-/** Bytes searched on either side of a member's colon, for its name and the start of its value. */
-const AROUND_COLON = 256;
-/** Only `stream` and `stream_options` matter here. */
-const PLAN: JsonPlan = {
-  shape: new JsonShape('built', { stream_options: BUILT }, HOLLOW),
-  values: 1000,
-  bytes: 64 * 1024,
-  parseAtOnceBytes: 64 * 1024,
-};
+/** Parsing a larger body, only to see that it is sound, would pause the event loop. */
+const MAX_CHECKED_BYTES = 64 * 1024;
 
 export function mayAskForUsage(dialect: Dialect | null): boolean {
   return dialect?.api === 'openai.chat' || dialect?.api === 'openai.completions';
@@ -30,72 +15,33 @@ export function mayAskForUsage(dialect: Dialect | null): boolean {
 /** Collects a request body and, if it is for a stream and says nothing of usage, asks for it. */
 export class UsageRequest {
   readonly #chunks: Buffer[] = [];
-  readonly #json = new JsonReader(PLAN);
-  /** Follows the names and values of the top-level members. */
-  readonly #member = new JsonNesting();
-  #opened = false;
-  /** The offset of each top-level member's colon. */
-  readonly #colons: number[] = [];
-  #closingBrace = 0;
-  #length = 0;
+  readonly #members = new JsonMembers();
 
   push(chunk: Buffer): void {
-    for (let at = 0; at >= 0 && at < chunk.length; ) {
-      const byte = chunk[at];
-      const opens = byte === QUOTE || byte === OPEN_BRACKET || byte === OPEN_BRACE;
-      if (this.#member.open || (opens && this.#opened)) {
-        at = this.#member.findEnd(chunk, at, chunk.length);
-        continue;
-      }
-      this.#opened ||= opens;
-      if (byte === CLOSE_BRACE) this.#closingBrace = this.#length + at;
-      else if (byte === COLON && this.#colons.length <= MAX_MEMBERS) this.#colons.push(this.#length + at);
-      at++;
-    }
     this.#chunks.push(chunk);
-    this.#length += chunk.length;
-    this.#json.push(chunk);
+    this.#members.push(chunk);
   }
 
   end(): { body: Buffer[]; asked: boolean } {
-    const edit = this.#findEdit();
-    if (!edit) return { body: this.#chunks, asked: false };
-    const after = this.#range(edit.at + edit.replaces, this.#length);
-    return { body: [...this.#range(0, edit.at), Buffer.from(edit.text), ...after], asked: true };
+    const body = Buffer.concat(this.#chunks);
+    const edit = this.#findEdit(body);
+    if (!edit) return { body: [body], asked: false };
+    const { at, replaces = 0, text } = edit;
+    return { body: [body.subarray(0, at), Buffer.from(text), body.subarray(at + replaces)], asked: true };
   }
 
-  #findEdit(): { at: number; replaces: number; text: string } | null {
-    const { stream, stream_options: options } = fields(this.#json.take().value);
-    if (stream !== true || this.#colons.length > MAX_MEMBERS || 'include_usage' in fields(options))
-      return null;
-    if (options === undefined)
-      return { at: this.#closingBrace, replaces: 0, text: `,"stream_options":{${OPTION}}` };
-
-    const colon = this.#colons.findLast((at) =>
-      /"stream_options"\s*$/.test(this.#text(at - AROUND_COLON, at)),
+  #findEdit(body: Buffer): { at: number; replaces?: number; text: string } | null {
+    const end = this.#members.endIn(body);
+    const [stream, options] = ['stream', 'stream_options'].map((name) =>
+      [...this.#members.valuesIn(body, name)].at(-1),
     );
-    const opening =
-      colon === undefined ? null : /^(:\s*)(null|\{)/.exec(this.#text(colon, colon + AROUND_COLON));
-    if (colon === undefined || !opening) return null;
-    const at = colon + (opening[1] ?? '').length;
-    if (options === null) return { at, replaces: 'null'.length, text: `{${OPTION}}` };
-    return { at: at + 1, replaces: 0, text: Object.keys(fields(options)).length > 0 ? `${OPTION},` : OPTION };
-  }
-
-  #text(start: number, end: number): string {
-    return Buffer.concat(this.#range(start, end)).toString('latin1');
-  }
-
-  #range(start: number, end: number): Buffer[] {
-    const pieces: Buffer[] = [];
-    let offset = 0;
-    for (const chunk of this.#chunks) {
-      if (offset < end && offset + chunk.length > start) {
-        pieces.push(chunk.subarray(Math.max(start - offset, 0), end - offset));
-      }
-      offset += chunk.length;
-    }
-    return pieces;
+    if (end === null || stream?.text !== 'true') return null;
+    if (body.length <= MAX_CHECKED_BYTES && parsed(body.toString()) === undefined) return null;
+    if (options === undefined) return { at: end, text: `,"stream_options":{${OPTION}}` };
+    const { text, start } = options;
+    if (text === 'null') return { at: start, replaces: text.length, text: `{${OPTION}}` };
+    if (!text.startsWith('{') || text.includes('"include_usage"')) return null;
+    return { at: start + 1, text: text.includes(':') ? `${OPTION},` : OPTION };
   }
 }
 
@@ -139,10 +85,6 @@ export class UsageChunkFilter {
 function isUsageOnly(event: string): boolean {
   if (event.length > MAX_PENDING_BYTES || !HAS_USAGE.test(event)) return false;
   const data = event.split(/[\r\n]+/).filter((line) => line.startsWith('data:'));
-  try {
-    const { usage, choices, error } = fields(JSON.parse(data.map((line) => line.slice(5)).join('\n')));
-    return isFields(usage) && list(choices).length === 0 && !error;
-  } catch {
-    return false;
-  }
+  const { usage, choices, error } = fields(parsed(data.map((line) => line.slice(5)).join('\n')));
+  return isFields(usage) && list(choices).length === 0 && !error;
 }

@@ -84,29 +84,6 @@ test('a hollow member keeps its type, and changes no other', () => {
   });
 });
 
-test('a reply is the same value whether it is small or large', () => {
-  const names = fc.constantFrom(
-    'choices',
-    'delta',
-    'logprobs',
-    'context',
-    'data',
-    'embedding',
-    'tools',
-    'other',
-  );
-  const { reply } = fc.letrec((tie) => ({
-    reply: fc.dictionary(names, tie('member'), { maxKeys: 3, noNullPrototype: true }),
-    member: fc.oneof({ maxDepth: 3 }, values, tie('reply'), fc.array(tie('reply'), { maxLength: 2 })),
-  }));
-  const property = fc.property(written(reply), sizes, (text, size) => {
-    const readWith = (parseAtOnceBytes) =>
-      read(text, size, new JsonReader({ ...REPLY_PLAN, parseAtOnceBytes }));
-    expect(readWith(1e9)).toEqual(readWith(0));
-  });
-  fc.assert(property, { ...RUNS, numRuns: 200 });
-});
-
 test('whatever stands between long runs of numbers, their end is found', () => {
   const shape = new JsonShape('built', { bulk: ENCODED }, BUILT);
   const run = fc.oneof(fc.nat(200), fc.nat(6000)).map((length) => Array(length).fill(-0.0125));

@@ -1,7 +1,13 @@
 import { expect, test } from 'vitest';
 import { HEADER_NAME } from '../../src/config/values.ts';
 import { seededRandom } from '../../src/core/random.ts';
-import { readHeadEvidence, retryOf } from '../../src/measure/stalls/evidence.ts';
+import {
+  chosenHeaders,
+  providerMsOf,
+  providerRequestIdOf,
+  retryOf,
+  serviceTierOf,
+} from '../../src/measure/stalls/evidence.ts';
 import { TokenHistory } from '../../src/measure/tokens/token-history.ts';
 
 const lookUp = (headers) => (name) => headers[name];
@@ -17,7 +23,13 @@ test.each([
   [{ 'x-gemini-service-tier': 'standard' }, { serviceTier: 'standard' }],
   [{ 'set-cookie': 'a=b' }, { providerRequestId: null, headers: null }],
 ])('reply headers %#', (headers, evidence) => {
-  expect(readHeadEvidence(lookUp(headers), ['x-served-by', 'constructor'])).toMatchObject(evidence);
+  const header = lookUp(headers);
+  expect({
+    providerRequestId: providerRequestIdOf(header),
+    providerMs: providerMsOf(header),
+    serviceTier: serviceTierOf(header),
+    headers: chosenHeaders(header, ['x-served-by', 'constructor']),
+  }).toMatchObject(evidence);
 });
 
 test('a header that counts tokens may be kept, and one that carries a token may not', () => {

@@ -4,6 +4,7 @@ import { loadSettings } from '../../src/config/load.ts';
 import { RecentWaits } from '../../src/measure/stalls/recent-waits.ts';
 import { isRepeatable } from '../../src/protocols/side-effects.ts';
 import { configFile } from '../support/config.ts';
+import { decodeRequest } from '../support/decoding.ts';
 import { metered } from '../support/metered.ts';
 
 const load = (text) => loadSettings({ config: configFile(text) }, {});
@@ -123,12 +124,13 @@ test.each([
   const { clock, open } = metered();
   const { call } = open({ model: 'm', messages, ...members }, { path });
   clock.advance(100);
-  expect([call.body.undescribed, call.body.repeatable]).toEqual([false, repeatable]);
+  expect([call.body.undescribed, call.body.asked.repeatable]).toEqual([false, repeatable]);
 });
 
 test("images, and a server's tool inside Gemini CLI's envelope, are sent once", () => {
   expect([
     isRepeatable('openai.images', {}, 'm'),
-    isRepeatable('gemini.generate', { request: { tools: [{ googleSearch: {} }] } }, 'm'),
+    decodeRequest({ request: { tools: [{ googleSearch: {} }] } }, { path: '/v1internal:generateContent' })
+      .repeatable,
   ]).toEqual([false, false]);
 });

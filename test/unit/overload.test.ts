@@ -83,7 +83,7 @@ describe('past the bound on memory', () => {
     const common = { model: 'm', stream: true, outcome: 'ok', firstTokenMs: 0, inputTokens: 7 };
     expect(records.find(({ id }) => id === light.id)).toMatchObject({ ...common, task: light.id });
     expect(records.find(({ id }) => id === heavy.id)).toMatchObject({ ...common, task: null });
-    expect([light.body.repeatable, heavy.body.repeatable]).toEqual([true, false]);
+    expect([light, heavy].map(({ body }) => body.asked.repeatable === true)).toEqual([true, false]);
     expect(unmeasured).toEqual(['overload']);
   });
 

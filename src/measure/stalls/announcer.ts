@@ -5,11 +5,6 @@ import { retryOf } from './evidence.ts';
 
 const RATE_LIMIT = /rate.?limit|resource.?exhausted|throttl|too.?many.?requests|^429$/i;
 
-interface AnnouncedRequest extends AttemptContext {
-  readonly task: { readonly conversation: string | null; readonly isLinking: boolean };
-  readonly concluded: boolean;
-}
-
 /** What the listener last heard of an attempt. */
 interface Heard {
   stage: ReplyStage;
@@ -21,13 +16,13 @@ interface Heard {
 
 /** Turns what a request's meter knows into events, each as it changes. A listener may observe more while it hears one. */
 export class Announcer {
-  readonly #request: AnnouncedRequest;
+  readonly #request: AttemptContext;
   readonly #listener: TurnListener;
   readonly #heard: Heard[] = [];
   #described = false;
   #unhurried = false;
 
-  constructor(request: AnnouncedRequest, listener: TurnListener) {
+  constructor(request: AttemptContext, listener: TurnListener) {
     this.#request = request;
     this.#listener = listener;
   }
@@ -40,13 +35,13 @@ export class Announcer {
       this.#listener.onUnhurried?.();
     }
     if (!this.#described && !body.undescribed) {
-      const { repeatable, storedState, previousResponseId } = body;
+      const { stream, repeatable = false, storedState = null, previousResponseId } = body.asked;
       this.#described = true;
       const isRetry = (retryOf(request.start.header) ?? 0) > 0;
       this.#listener.onDescribed?.({
         budget,
         model: request.model,
-        stream: body.asked.stream,
+        stream,
         repeatable,
         storedState,
         get conversation() {
@@ -109,7 +104,7 @@ function showsNothing({ reply, unreadable }: AttemptMeter): boolean {
 }
 
 /** Undefined until there is something to go by. The relay has judged a refusal already, by its status. */
-function replicaResultOf(attempt: AttemptMeter, request: AnnouncedRequest): ReplicaResult | undefined {
+function replicaResultOf(attempt: AttemptMeter, request: AttemptContext): ReplicaResult | undefined {
   const { stalls, result, reply, leftOverdue } = attempt;
   if (leftOverdue) return 'bad';
   // A stall in our queue, or of the client's making, is not the replica's.

@@ -31,30 +31,12 @@ const TIME_HEADERS = [
 const GOOGLE_TIME = /\bgfet4t7; ?dur=([\d.]+)/;
 const AWS_ATTEMPT = /\battempt=([1-9]\d{0,5})\b/;
 
-export interface HeadEvidence {
-  providerRequestId: string | null;
-  /** Headers leave before the body, so on a stream this covers only the time until they left. */
-  providerMs: number | null;
-  serviceTier: string | null;
-  /** Those of the chosen headers that came, or null if none did. */
-  headers: Record<string, string> | null;
+export function providerRequestIdOf(header: HeaderLookup): string | null {
+  return nameInHeader(REQUEST_ID_HEADERS.map((name) => header(name)).find(Boolean));
 }
 
-export const NO_EVIDENCE: HeadEvidence = {
-  providerRequestId: null,
-  providerMs: null,
-  serviceTier: null,
-  headers: null,
-};
-
-export function readHeadEvidence(header: HeaderLookup, chosenNames?: readonly string[]): HeadEvidence {
-  const idName = REQUEST_ID_HEADERS.find((name) => header(name));
-  return {
-    providerRequestId: idName === undefined ? null : nameInHeader(header(idName)),
-    providerMs: providerMsOf(header),
-    serviceTier: codeOf(header('x-gemini-service-tier') ?? header('x-amzn-bedrock-service-tier')),
-    headers: chosenHeaders(header, chosenNames),
-  };
+export function serviceTierOf(header: HeaderLookup): string | null {
+  return codeOf(header('x-gemini-service-tier') ?? header('x-amzn-bedrock-service-tier'));
 }
 
 /** Null if none of them came. */
@@ -77,7 +59,8 @@ export function retryOf(header: HeaderLookup): number | null {
   return attempt === undefined ? null : Number(attempt) - 1;
 }
 
-function providerMsOf(header: HeaderLookup): number | null {
+/** Headers leave before the body, so on a stream this covers only the time until they left. */
+export function providerMsOf(header: HeaderLookup): number | null {
   for (const [name, unitMs] of TIME_HEADERS) {
     const ms = durationMs(header(name), unitMs);
     if (ms !== null) return ms;

@@ -11,12 +11,8 @@ const MAX_QUEUED = 1024;
 const RESTART_AFTER_MS = 1000;
 const BYTES_PER_TOKEN = 4;
 
-interface Job {
-  /** Null once it has been answered, or given up on. */
-  settle: ((tokens: number) => void) | null;
-  sample: TextSample;
-  deadline: NodeJS.Timeout;
-}
+/** A count, or why there is none. */
+type Answer = number | string;
 
 /** Counts tokens off the event loop. The tokenizer is loaded when first needed. */
 export class Estimator {
@@ -24,7 +20,7 @@ export class Estimator {
   readonly #deadlineMs: number;
   readonly #workerUrl: URL;
   #worker: Worker | null = null;
-  #jobs: Job[] = [];
+  readonly #jobs: ((answer: Answer) => void)[] = [];
   #mayStartAt = 0;
 
   constructor(losses: Losses, deadlineMs = 700, workerUrl = WORKER_URL) {
@@ -34,22 +30,28 @@ export class Estimator {
   }
 
   /** Never rejects. If the tokenizer has not answered by the deadline, the count is judged from the length. */
-  count(sample: TextSample): Promise<number | null> {
-    if (sample.length === 0) return Promise.resolve(sample.overheadTokens);
-    return new Promise((settle) => {
-      const deadline = setTimeout(() => this.#giveUp(job, 'the tokenizer was late'), this.#deadlineMs);
-      const job: Job = { settle, sample, deadline };
-      if (this.#jobs.length >= MAX_QUEUED) return this.#giveUp(job, "the tokenizer's queue is full");
-      this.#worker ??= this.#start();
-      if (!this.#worker) return this.#giveUp(job, 'the tokenizer is not running');
-      this.#jobs.push(job);
-      this.#worker.postMessage(sample);
-    });
+  async count(sample: TextSample): Promise<number | null> {
+    const answer = sample.length === 0 ? sample.overheadTokens : await this.#ask(sample);
+    if (typeof answer === 'number') return answer;
+    this.#losses.dropped('estimator', 1, answer);
+    return extrapolate(sample, (piece) => Buffer.byteLength(piece) / BYTES_PER_TOKEN);
   }
 
   async close(): Promise<void> {
     this.#mayStartAt = Number.POSITIVE_INFINITY;
     await this.#worker?.terminate();
+  }
+
+  async #ask(sample: TextSample): Promise<Answer> {
+    if (this.#jobs.length >= MAX_QUEUED) return "the tokenizer's queue is full";
+    this.#worker ??= this.#start();
+    if (!this.#worker) return 'the tokenizer is not running';
+    this.#worker.postMessage(sample);
+    let deadline: NodeJS.Timeout | undefined;
+    return new Promise<Answer>((settle) => {
+      this.#jobs.push(settle);
+      deadline = setTimeout(settle, this.#deadlineMs, 'the tokenizer was late');
+    }).finally(() => clearTimeout(deadline));
   }
 
   #start(): Worker | null {
@@ -58,7 +60,7 @@ export class Estimator {
     try {
       // Flags such as --input-type or a preloaded module are meant for the main thread only.
       const worker = new Worker(this.#workerUrl, { execArgv: [] });
-      worker.on('message', (tokens: number) => this.#answer(this.#jobs.shift(), tokens));
+      worker.on('message', (tokens: number) => this.#jobs.shift()?.(tokens));
       worker.on('error', (error) => {
         cause = errorCode(error);
       });
@@ -75,22 +77,6 @@ export class Estimator {
   #stopped(cause: string): void {
     this.#worker = null;
     this.#mayStartAt = Math.max(this.#mayStartAt, performance.now() + RESTART_AFTER_MS);
-    for (const job of this.#jobs.splice(0)) this.#giveUp(job, `the tokenizer stopped (${cause})`);
-  }
-
-  #giveUp(job: Job, cause: string): void {
-    if (!job.settle) return;
-    this.#losses.dropped('estimator', 1, cause);
-    this.#answer(
-      job,
-      extrapolate(job.sample, (piece) => Buffer.byteLength(piece) / BYTES_PER_TOKEN),
-    );
-  }
-
-  #answer(job: Job | undefined, tokens: number): void {
-    if (!job) return;
-    clearTimeout(job.deadline);
-    job.settle?.(tokens);
-    job.settle = null;
+    for (const settle of this.#jobs.splice(0)) settle(`the tokenizer stopped (${cause})`);
   }
 }

@@ -2,9 +2,9 @@ import type { Turn } from '../../core/conversation.ts';
 import { codeOf } from '../../core/text.ts';
 import type { Dialect, ProxyError } from './dialect.ts';
 import { chatTurns, toolCallsIn } from './openai-chat.ts';
-import { TurnCollector } from './prompt.ts';
+import { flatten, TurnCollector } from './prompt.ts';
 import type { ReplyTracker } from './reply-tracker.ts';
-import { count, type Fields, fields, flatten, isFields, list, oneOrMany, text } from './values.ts';
+import { count, type Fields, fields, isFields, list, oneOrMany, text } from './values.ts';
 
 const V2_EVENT = /^(?:message|content|tool-plan|tool-call|citation)-(?:start|delta|end)$/;
 

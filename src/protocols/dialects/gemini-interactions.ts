@@ -1,7 +1,7 @@
 import type { Turn } from '../../core/conversation.ts';
 import { nameOf } from '../../core/text.ts';
 import type { Dialect } from './dialect.ts';
-import { drawsImages, geminiErrorBody } from './gemini.ts';
+import { geminiErrorBody } from './gemini.ts';
 import { TurnCollector } from './prompt.ts';
 import { errorCodeIn, type ReplyTracker } from './reply-tracker.ts';
 import { count, type Fields, fields, isFields, list, oneOrMany, sum, text } from './values.ts';
@@ -18,7 +18,7 @@ export const geminiInteractions: Dialect = {
     previousResponseId: nameOf(body.previous_interaction_id),
     answerOptional: body.background === true,
     // An agent works for minutes between its words.
-    wholeOutput: Boolean(body.agent) || drawsImages(body.model, body.response_modalities),
+    wholeOutput: Boolean(body.agent),
   }),
   // The API's first revision calls a step `content`, and its ends `interaction.start` and `.complete`.
   event(payload, reply, name) {

@@ -31,7 +31,6 @@ export const geminiGenerate: Dialect = {
       stream: path.includes('streamGenerateContent'),
       choices: count(member(config, 'candidateCount')) || 1,
       turns: turnsOf(body),
-      wholeOutput: drawsImages(model, member(config, 'responseModalities')),
     };
   },
   event(payload, reply) {
@@ -54,10 +53,6 @@ export function geminiErrorBody({ status, message }: ProxyError): Fields {
 /** Gemini CLI's backend names the model in the body, and wraps the call in `request` and each event in `response`. */
 function isWrapped(path: string): boolean {
   return /\/v\d\w*internal(?::|%3[Aa])/.test(path);
-}
-
-export function drawsImages(model: unknown, modalities: unknown): boolean {
-  return /-image/.test(text(model)) || list(modalities).some((name) => text(name).toLowerCase() === 'image');
 }
 
 /** A request may spell any member in snake case. */

@@ -1,5 +1,5 @@
 import type { Dialect } from './dialect.ts';
-import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
+import { formRequest, openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
 import { readChunk } from './openai-chat.ts';
 import { plainTurns } from './prompt.ts';
 import { text } from './values.ts';
@@ -37,12 +37,7 @@ export const openaiTranscription: Dialect = {
   path: /\/audio\/(?:transcriptions|translations)$/,
   body: 'text',
   endsWithDone: true,
-  request: (body, path) => ({
-    model: openaiModel(body, path),
-    // A form has only text.
-    stream: body.stream === true || text(body.stream).toLowerCase() === 'true',
-    conversational: false,
-  }),
+  request: formRequest,
   event(payload, reply) {
     const type = text(payload.type);
     // vLLM streams a transcript as chat chunks.

@@ -1,8 +1,7 @@
 import type { Turn } from '../../core/conversation.ts';
 import type { Dialect } from './dialect.ts';
-import { drawsImages } from './gemini.ts';
 import { openaiErrorBody, openaiModel, readOpenaiUsage, readVllmMetrics } from './openai.ts';
-import { TurnCollector } from './prompt.ts';
+import { plainTurns, TurnCollector } from './prompt.ts';
 import { errorCodeIn, type ReplyTracker } from './reply-tracker.ts';
 import { count, durationMs, type Fields, fields, isFields, list, oneOrMany, sum, text } from './values.ts';
 
@@ -18,19 +17,31 @@ export const openaiChat: Dialect = {
     turns: chatTurns(body),
     // xAI then answers with an id, by which the reply is fetched later.
     answerOptional: body.deferred === true,
-    wholeOutput: drawsImages(body.model, body.modalities),
   }),
   endsWithDone: true,
   event: readChunk,
   whole: readCompletion,
   errorBody: openaiErrorBody,
-  missesErrorEvents: isMistralClient,
+  // Mistral's client takes an error event for a malformed chunk, and raises a schema error that hides the cause.
+  missesErrorEvents: ({ userAgent }) => /mistral/i.test(userAgent),
 };
 
-/** Mistral's client takes an error event for a malformed chunk, and raises a schema error that hides the cause. */
-export function isMistralClient({ userAgent }: { userAgent: string }): boolean {
-  return /mistral/i.test(userAgent);
-}
+export const openaiCompletions: Dialect = {
+  ...openaiChat,
+  api: 'openai.completions',
+  path: /(?<!\/chat)\/completions$/,
+  request(body, path) {
+    // A list of numbers is one prompt, already in tokens. Any other list is a batch.
+    const batch = list(body.prompt);
+    const prompts = typeof batch[0] === 'number' ? 1 : batch.length || 1;
+    return {
+      model: openaiModel(body, path),
+      choices: (count(body.n) || 1) * prompts,
+      turns: plainTurns(body.prompt, body.suffix),
+      conversational: false,
+    };
+  },
+};
 
 /** Ollama and Cohere take the same messages. */
 export function chatTurns(body: Fields, idOf = (call: Fields): unknown => call.id): Turn[] {

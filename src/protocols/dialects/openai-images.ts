@@ -1,17 +1,12 @@
 import type { Dialect } from './dialect.ts';
-import { openaiErrorBody, openaiModel, readOpenaiUsage } from './openai.ts';
+import { formRequest, openaiErrorBody, readOpenaiUsage } from './openai.ts';
 import { list, text } from './values.ts';
 
 export const openaiImages: Dialect = {
   api: 'openai.images',
   path: /\/images\/(?:generations|edits|variations)$/,
   body: 'vectors',
-  request: (body, path) => ({
-    model: openaiModel(body, path),
-    // A form has only text.
-    stream: body.stream === true || text(body.stream).toLowerCase() === 'true',
-    conversational: false,
-  }),
+  request: formRequest,
   event(payload, reply, name) {
     const type = text(payload.type) || name;
     if (!type.startsWith('image_')) return false;

@@ -1,8 +1,9 @@
 // The output items of a Responses stream. Each is timed where its output first shows: in deltas, in the `done`
 // event of a part or of the item, or only in the response's last event.
 import type { OutputKind } from '../../core/signals.ts';
+import { flatten } from './prompt.ts';
 import type { ReplyTracker } from './reply-tracker.ts';
-import { type Fields, fields, flatten, list, text } from './values.ts';
+import { type Fields, fields, list, text } from './values.ts';
 
 export function readItemEvent(type: string, payload: Fields, reply: ReplyTracker): void {
   const { output_index: index, item_id: id } = payload;

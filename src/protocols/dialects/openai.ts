@@ -1,10 +1,11 @@
 // What OpenAI's APIs, and the servers that imitate them, have in common.
+import type { RequestFacts } from '../../core/conversation.ts';
 import type { Usage } from '../../core/signals.ts';
 import { nameOf } from '../../core/text.ts';
 import type { ProxyError } from './dialect.ts';
 import { modelInPath } from './prompt.ts';
 import type { ReplyTracker } from './reply-tracker.ts';
-import { count, durationMs, type Fields, fields, isFields, sum } from './values.ts';
+import { count, durationMs, type Fields, fields, isFields, sum, text } from './values.ts';
 
 export function openaiErrorBody({ status, code, message }: ProxyError): { error: Fields } {
   const clientType = status === 429 ? 'rate_limit_error' : 'invalid_request_error';
@@ -18,6 +19,12 @@ const MODEL_IN_PATH =
 /** Azure needs no model in the body, since the path names a deployment. Vertex names it in the path too. */
 export function openaiModel(body: Fields, path: string): string | null {
   return nameOf(body.model) ?? modelInPath(path, MODEL_IN_PATH);
+}
+
+/** A request that may be a form, which has only text. */
+export function formRequest(body: Fields, path: string): Partial<RequestFacts> {
+  const stream = body.stream === true || text(body.stream).toLowerCase() === 'true';
+  return { model: openaiModel(body, path), stream, conversational: false };
 }
 
 /** Takes both spellings: `prompt_tokens` of the older APIs and `input_tokens` of the newer. */

@@ -1,7 +1,7 @@
 import type { Turn } from '../../core/conversation.ts';
 import { EncodedText } from '../../core/encoded-text.ts';
 import { nameOf } from '../../core/text.ts';
-import { fields, isCacheMarker, isFields, list, MAX_FLATTENED_DEPTH, oneOrMany } from './values.ts';
+import { fields, isFields, list, oneOrMany } from './values.ts';
 
 const ROLES = new Map<unknown, Turn['role']>([
   ['system', 'system'],
@@ -19,6 +19,7 @@ const ROLES = new Map<unknown, Turn['role']>([
 export const ANSWER_START_LENGTH = 64;
 /** Enough to find that much after blanks, and in escapes. */
 const ANSWER_START_BYTES = 1024;
+const MAX_DEPTH = 32;
 
 /** Collects a request's messages as turns. A message with nothing to read gives no turn. */
 export class TurnCollector {
@@ -57,7 +58,7 @@ export class TurnCollector {
     return this;
   }
 
-  /** A structure that the model reads, such as a tool's schema or arguments. Its words are those that `flatten` gives. */
+  /** A structure that the model reads, such as a tool's schema or arguments. It counts as its words. */
   structure(value: unknown): this {
     return this.context(isText(value) ? value : this.#addWords('', '', value, 0));
   }
@@ -83,13 +84,15 @@ export class TurnCollector {
       this.context(words).context(value);
       return '';
     }
-    if (value === undefined || value === null || depth > MAX_FLATTENED_DEPTH) return words;
+    if (value === undefined || value === null || depth > MAX_DEPTH) return words;
     if (typeof value !== 'object') return `${words}${space}${value}`;
     let all = words;
     for (const item of list(value)) all = this.#addWords(all, ' ', item, depth + 1);
     if (!isFields(value)) return all;
     for (const name in value) {
-      if (!isCacheMarker(name)) all = this.#addWords(`${all} ${name}`, ' ', value[name], depth + 1);
+      // Clients move their cache markers from one call to the next.
+      if (name !== 'cache_control' && name !== 'cachePoint')
+        all = this.#addWords(`${all} ${name}`, ' ', value[name], depth + 1);
     }
     return all;
   }
@@ -119,6 +122,13 @@ function isText(value: unknown): value is string | EncodedText {
 
 function startOf(text: string | EncodedText): string {
   return typeof text === 'string' ? text.slice(0, ANSWER_START_BYTES) : text.decode(ANSWER_START_BYTES);
+}
+
+/** The words of a structure, roughly as a model reads them. */
+export function flatten(value: unknown): string {
+  if (typeof value === 'string' || value === undefined) return value ?? '';
+  const texts = new TurnCollector().structure(value).turns[0]?.texts ?? [];
+  return texts.map((text) => (typeof text === 'string' ? text : ` ${text.decode()}`)).join('');
 }
 
 /** The turns of a request that is no conversation: a prompt to complete, or texts to embed. */

@@ -45,7 +45,6 @@ export function willReason(body: Fields, model: string | null): boolean {
     body,
     body.chat_template_kwargs,
     body.generationConfig ?? body.generation_config,
-    fields(body.request).generationConfig,
     fields(body.extra_body).google,
     body.additionalModelRequestFields,
     body.inferenceConfig,

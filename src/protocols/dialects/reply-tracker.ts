@@ -5,8 +5,8 @@ import { codeOf, nameOf } from '../../core/text.ts';
 import { AnswerOpening } from './answer-opening.ts';
 import { failureIn } from './finish-reasons.ts';
 import { ItemLedger } from './item-ledger.ts';
-import { ANSWER_START_LENGTH } from './prompt.ts';
-import { count, type Fields, fields, flatten } from './values.ts';
+import { ANSWER_START_LENGTH, flatten } from './prompt.ts';
+import { count, type Fields, fields } from './values.ts';
 
 /** Choices, and open items, that one reply keeps track of. */
 const MAX_TRACKED = 128;

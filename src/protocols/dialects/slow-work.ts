@@ -14,9 +14,7 @@ const ADDED_TOOLS = new Set<unknown>(['additional_tools', 'tool_addition']);
 const TIER_HEADERS = ['x-amzn-bedrock-service-tier', 'x-vertex-ai-llm-shared-request-type'];
 
 /** Any server may keep a tool call back until it is whole, and nothing in its stream says so. */
-export function offersTools(envelope: Fields): boolean {
-  // Gemini CLI wraps its call in `request`.
-  const body = fields(envelope.request ?? envelope);
+export function offersTools(body: Fields): boolean {
   const config = fields(body.toolConfig ?? body.tool_config);
   const choice = body.tool_choice ?? fields(body.generation_config).tool_choice;
   const { mode } = fields(config.functionCallingConfig ?? config.function_calling_config);
@@ -33,6 +31,21 @@ export function offersTools(envelope: Fields): boolean {
 function addsTools(item: unknown): boolean {
   const { type, content } = fields(item);
   return ADDED_TOOLS.has(type) || list(content).some((block) => ADDED_TOOLS.has(fields(block).type));
+}
+
+/** An image comes only when it is whole. */
+export function drawsImages(body: Fields, model: string | null): boolean {
+  const config = fields(body.generationConfig ?? body.generation_config);
+  const asked = [
+    body.modalities,
+    body.response_modalities,
+    config.responseModalities,
+    config.response_modalities,
+  ];
+  return (
+    /-image/.test(model ?? '') ||
+    asked.flatMap(oneOrMany).some((name) => text(name).toLowerCase() === 'image')
+  );
 }
 
 /** It lets the provider queue it for minutes: on the flex tier, or as work for the background. */

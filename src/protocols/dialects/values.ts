@@ -49,24 +49,3 @@ export function durationMs(value: unknown, unitMs = 1): number | null {
 export function sum(...parts: (number | null)[]): number | null {
   return parts.reduce((total, part) => (part === null ? total : (total ?? 0) + part), null);
 }
-
-export const MAX_FLATTENED_DEPTH = 32;
-
-/** Clients move these from one call to the next. */
-export function isCacheMarker(name: string): boolean {
-  return name === 'cache_control' || name === 'cachePoint';
-}
-
-/** The words of a structure, such as a tool's schema or arguments, roughly as a model reads them. */
-export function flatten(value: unknown, depth = 0): string {
-  if (typeof value === 'string') return value;
-  if (value instanceof EncodedText) return value.decode();
-  if (value === undefined || value === null || depth > MAX_FLATTENED_DEPTH) return '';
-  if (typeof value !== 'object') return String(value);
-  let words = '';
-  for (const item of list(value)) words += ` ${flatten(item, depth + 1)}`;
-  for (const [key, member] of Object.entries(fields(value))) {
-    if (!isCacheMarker(key)) words += ` ${key} ${flatten(member, depth + 1)}`;
-  }
-  return words;
-}

@@ -7,33 +7,37 @@ const PRELUDE_BYTES = 12;
 const CHECKSUM_BYTES = 4;
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 128 * 1024;
+/** Its place among a frame's parts: after the prelude and the headers, and before the checksum. */
+const PAYLOAD = 2;
 const STRING_TYPE = 7;
 /** The size of a header's value by its type; null where two bytes of length come first. */
 const VALUE_BYTES = [0, 0, 1, 2, 4, 8, null, null, 8, 16];
 
 /** Bedrock's binary frames. A payload goes to the JSON reader as it arrives. */
 export class AwsEventStreamFramer extends Framer<FrameListener> {
-  #part: 'prelude' | 'headers' | 'payload' | 'checksum' | 'lost' = 'prelude';
-  #missing = PRELUDE_BYTES;
-  /** The prelude or the headers so far, a character for each byte. */
-  #pending = '';
-  #payloadBytes = 0;
+  /** How much of the frame has come, and where its parts end: the prelude, and once that is read all the others. */
+  #position = 0;
+  #ends = [PRELUDE_BYTES];
+  /** The prelude and the headers so far, a character for each byte. */
+  #head = '';
 
   push(chunk: Buffer): void {
-    let at = 0;
-    while (this.#part !== 'lost') {
-      const end = Math.min(at + this.#missing, chunk.length);
-      if (this.#part === 'payload') this.json.push(chunk, at, end);
-      else if (this.#part !== 'checksum') this.#pending += chunk.toString('latin1', at, end);
-      this.#missing -= end - at;
+    for (let at = 0; at < chunk.length; ) {
+      const part = this.#ends.findIndex((end) => end > this.#position);
+      // A prelude that made no sense has no parts after it.
+      if (part < 0) return;
+      const end = Math.min(at + (this.#ends[part] ?? 0) - this.#position, chunk.length);
+      if (part < PAYLOAD) this.#head += chunk.toString('latin1', at, end);
+      else if (part === PAYLOAD) this.json.push(chunk, at, end);
+      this.#position += end - at;
       at = end;
-      if (this.#missing > 0) return;
-      this.#nextPart();
+      if (this.#position === PRELUDE_BYTES) this.#readPrelude(Buffer.from(this.#head, 'latin1'));
+      else if (this.#position === this.#ends.at(-1)) this.#dispatch(this.json.take());
     }
   }
 
   get midEvent(): boolean {
-    return this.#part !== 'prelude' || this.#pending !== '';
+    return this.#position > 0;
   }
 
   end(): void {}
@@ -51,35 +55,20 @@ export class AwsEventStreamFramer extends Framer<FrameListener> {
     return withChecksum(prelude, headers, payload);
   }
 
-  #nextPart(): void {
-    if (this.#part === 'prelude') {
-      this.#readPrelude(Buffer.from(this.#pending, 'latin1'));
-    } else if (this.#part === 'headers') {
-      this.#part = 'payload';
-      this.#missing = this.#payloadBytes;
-    } else if (this.#part === 'payload') {
-      this.#part = 'checksum';
-      this.#missing = CHECKSUM_BYTES;
-    } else {
-      const headers = readHeaders(this.#pending);
-      this.#part = 'prelude';
-      this.#missing = PRELUDE_BYTES;
-      this.#pending = '';
-      this.#dispatch(headers, this.json.take());
-    }
-  }
-
   #readPrelude(prelude: Buffer): void {
-    const headerBytes = prelude.readUInt32BE(4);
-    this.#payloadBytes = prelude.readUInt32BE(0) - PRELUDE_BYTES - headerBytes - CHECKSUM_BYTES;
+    const [frameBytes, headerBytes] = [prelude.readUInt32BE(0), prelude.readUInt32BE(4)];
+    const [headersEnd, payloadEnd] = [PRELUDE_BYTES + headerBytes, frameBytes - CHECKSUM_BYTES];
     const intact = crc32(prelude.subarray(0, 8)) === prelude.readUInt32BE(8);
-    this.#part = intact && headerBytes <= MAX_HEADER_BYTES && this.#payloadBytes >= 0 ? 'headers' : 'lost';
-    this.#missing = headerBytes;
-    this.#pending = '';
-    if (this.#part === 'lost') this.listener.lost();
+    if (intact && headerBytes <= MAX_HEADER_BYTES && payloadEnd >= headersEnd)
+      this.#ends.push(headersEnd, payloadEnd, frameBytes);
+    else this.listener.lost();
   }
 
-  #dispatch(headers: Map<string, string>, document: JsonDocument): void {
+  #dispatch(document: JsonDocument): void {
+    const headers = readHeaders(this.#head.slice(PRELUDE_BYTES));
+    this.#position = 0;
+    this.#ends = [PRELUDE_BYTES];
+    this.#head = '';
     const messageType = headers.get(':message-type');
     const name = headers.get(':event-type') ?? '';
     if (messageType === 'exception' || messageType === 'error') {

@@ -1,7 +1,7 @@
 import { EncodedText } from '../../core/encoded-text.ts';
 import { JsonBuilder } from './json-builder.ts';
 import { JsonScanner } from './json-scanner.ts';
-import { hollowed, type JsonPlan } from './json-shape.ts';
+import type { JsonPlan } from './json-shape.ts';
 
 const CONTAINER_START = /^\s*[[{]/;
 const NO_BYTES: Buffer = Buffer.alloc(0);
@@ -58,7 +58,7 @@ export class JsonReader {
     const { text } = this;
     if (text === null) return this.#takeScanned(true);
     this.discard();
-    return { value: hollowed(parsed(text), this.#plan.shape), trimmed: false };
+    return { value: parsed(text), trimmed: false };
   }
 
   /** Like `take`, for a document that was cut short: the members that came whole. */
@@ -112,7 +112,8 @@ export class JsonReader {
   }
 }
 
-function parsed(text: string): unknown {
+/** Undefined unless it is a JSON object or list. */
+export function parsed(text: string): unknown {
   try {
     return CONTAINER_START.test(text) ? JSON.parse(text) : undefined;
   } catch {

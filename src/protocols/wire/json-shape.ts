@@ -34,22 +34,6 @@ export const HOLLOW = new JsonShape('hollow');
 /** The characters that a hollow string keeps: enough for any name. */
 export const HOLLOW_LENGTH = 256;
 
-/** Empties the hollow parts of a value from `JSON.parse`, in place, so that it is what a scan would have built. */
-export function hollowed(value: unknown, shape: JsonShape): unknown {
-  const isHollow = shape.treatment === 'hollow';
-  if (typeof value === 'string') return isHollow ? value.slice(0, HOLLOW_LENGTH) : value;
-  if (typeof value !== 'object' || value === null || shape === BUILT) return value;
-  if (Array.isArray(value))
-    return isHollow ? value.slice(0, 1).fill(null) : value.map((item) => hollowed(item, shape));
-  if (isHollow) return {};
-  const members = value as Record<string, unknown>;
-  for (const name in members) {
-    const inner = shape.member(name);
-    if (inner !== BUILT) members[name] = hollowed(members[name], inner);
-  }
-  return members;
-}
-
 /** How one kind of document is read. What passes a budget is still scanned, so later members are found. */
 export interface JsonPlan {
   shape: JsonShape;
@@ -57,6 +41,6 @@ export interface JsonPlan {
   values: number;
   /** Bytes of text that may be kept at once. */
   bytes: number;
-  /** Up to this size a document goes to `JSON.parse`, and gives the same value. 0 where texts stay encoded. */
+  /** Up to this size a document goes to `JSON.parse`, which leaves nothing hollow. 0 where texts stay encoded. */
   parseAtOnceBytes: number;
 }

@@ -11,7 +11,7 @@ export function boundaryOf(contentType: string | undefined): string | null {
 
 /** Picks short text fields out of a form upload. The other parts only pass by. */
 export class MultipartReader {
-  readonly #fields: Record<string, string> = {};
+  readonly fields: Record<string, string> = {};
   readonly #delimiter: string;
   readonly #wanted: readonly string[];
   /** Bytes not yet dealt with, a character for each. The first delimiter has no line break before it. */
@@ -27,10 +27,6 @@ export class MultipartReader {
   push(chunk: Buffer): void {
     this.#rest += chunk.toString('latin1');
     while (this.#inHeaders ? this.#readHeaders() : this.#readValue()) this.#inHeaders = !this.#inHeaders;
-  }
-
-  take(): { members: Record<string, string>; understood: true } {
-    return { members: this.#fields, understood: true };
   }
 
   #readHeaders(): boolean {
@@ -50,7 +46,7 @@ export class MultipartReader {
       return false;
     }
     if (this.#field !== null && end <= MAX_VALUE_LENGTH) {
-      this.#fields[this.#field] = Buffer.from(this.#rest.slice(0, end), 'latin1').toString();
+      this.fields[this.#field] = Buffer.from(this.#rest.slice(0, end), 'latin1').toString();
     }
     this.#field = null;
     this.#rest = this.#rest.slice(end + this.#delimiter.length);

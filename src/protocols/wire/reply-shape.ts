@@ -1,5 +1,5 @@
 // The parts of replies that can be huge and tell us nothing, so that they do not use up the budget of those that do.
-// They come hollow in every event, however small: a dialect that needs one must take it off this list.
+// They come hollow in all but the smallest events: a dialect that needs one must take it off this list.
 import { BUILT, HOLLOW, type JsonPlan, JsonShape } from './json-shape.ts';
 
 const having = (members: Record<string, JsonShape>): JsonShape => new JsonShape('built', members, BUILT);
