@@ -98,9 +98,10 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
   });
 
   routes.get('/requests/:id', async (context) => {
-    // A request is compared with the latest ones.
+    // The comparison may have to read the log, so the page first asks without it.
+    const compares = context.req.query('compare') !== 'no';
     await restoration.start();
-    return sendFound(context, await finder.lookUp(context.req.param('id'), context.req.raw.signal));
+    return sendFound(context, await finder.lookUp(context.req.param('id'), compares, context.req.raw.signal));
   });
 
   routes.get('/requests/:id/task', async (context) =>

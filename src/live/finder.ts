@@ -29,7 +29,7 @@ export class Finder {
     this.#startedAtEpochMs = deps.clock.epochMs();
   }
 
-  async lookUp(id: string, left: AbortSignal): Promise<Lookup | null> {
+  async lookUp(id: string, compares: boolean, left: AbortSignal): Promise<Lookup | null> {
     const found = await this.#find(id, left);
     if (found === null) return null;
     const { budgets, publicUrl } = this.#deps.settings();
@@ -37,7 +37,7 @@ export class Finder {
     return {
       ...found,
       why: whyOf(found.request, budget),
-      unusual: isComparable(found.request) ? await this.#unusualAbout(found.request, left) : null,
+      unusual: compares && isComparable(found.request) ? await this.#unusualAbout(found.request, left) : null,
       ticket: ticketText(found.request, budget),
       publicUrl,
     };

@@ -25,7 +25,7 @@ const QUESTIONS = {
   troubled: { lane: 'lists', leastReuseMs: 0 },
   latest: { lane: 'links', leastReuseMs: 0 },
   request: { lane: 'links', leastReuseMs: 0 },
-  unusual: { lane: 'links', leastReuseMs: 0 },
+  unusual: { lane: 'lists', leastReuseMs: 0 },
   task: { lane: 'links', leastReuseMs: 0 },
 } as const;
 
