@@ -13,7 +13,7 @@ const MIN_SLOWDOWN = 1.5;
 const MIN_BROKEN_RATIO = 2;
 const MIN_BROKEN_SHARE = 0.01;
 
-interface Call {
+interface ComparedCall {
   row: LedgerRow;
   place: number;
 }
@@ -35,7 +35,7 @@ export function concentrations(
   isTold: (row: LedgerRow, place: number) => boolean,
 ): Finding[] {
   const kindOf = kindNumbering();
-  const kinds = new Map<number, Call[]>();
+  const kinds = new Map<number, ComparedCall[]>();
   ledger.forEach((row, place) => {
     if (isTold(row, place)) return;
     const kind = kindOf(row.names);
@@ -58,10 +58,10 @@ export function concentrations(
   return [...findings.values()];
 }
 
-function slower(calls: readonly Call[], factors: readonly Factor[], alpha: number): Concentration[] {
+function slower(calls: readonly ComparedCall[], factors: readonly Factor[], alpha: number): Concentration[] {
   return TIMINGS.flatMap(({ words, read, minDelayMs }) => {
     const timed = calls.filter(({ row }) => row.outcome === 'ok' && read(row) !== null);
-    const at = (some: readonly Call[], q: number): number =>
+    const at = (some: readonly ComparedCall[], q: number): number =>
       percentile(sortedSample(some.map(({ row }) => read(row))), q) ?? 0;
     const [median, tail] = [at(timed, 0.5), at(timed, 0.9)];
     const isSlow = (row: LedgerRow): boolean => (read(row) ?? 0) >= tail && (read(row) ?? 0) > median;
@@ -74,12 +74,16 @@ function slower(calls: readonly Call[], factors: readonly Factor[], alpha: numbe
   });
 }
 
-function moreBroken(calls: readonly Call[], factors: readonly Factor[], alpha: number): Concentration[] {
+function moreBroken(
+  calls: readonly ComparedCall[],
+  factors: readonly Factor[],
+  alpha: number,
+): Concentration[] {
   // Failures break connections and pile requests up, so only a place can be their cause.
   const places = factors.filter(({ noun }) => noun);
   const found = strongest(calls, places, isBroken, alpha);
   if (!found) return [];
-  const shareOf = (some: readonly Call[]): number =>
+  const shareOf = (some: readonly ComparedCall[]): number =>
     some.filter(({ row }) => isBroken(row)).length / some.length;
   const [share, restShare] = [shareOf(found.inside), shareOf(found.rest)];
   if (share < Math.max(MIN_BROKEN_SHARE, MIN_BROKEN_RATIO * restShare)) return [];
@@ -89,11 +93,13 @@ function moreBroken(calls: readonly Call[], factors: readonly Factor[], alpha: n
 
 /** The level of any factor that best tells the bad calls from the others, if it does so beyond chance. */
 function strongest(
-  calls: readonly Call[],
+  calls: readonly ComparedCall[],
   factors: readonly Factor[],
   isBad: (row: LedgerRow) => boolean,
   alpha: number,
-): (Pick<Concentration, 'factor' | 'level' | 'contrast'> & { inside: Call[]; rest: Call[] }) | null {
+):
+  | (Pick<Concentration, 'factor' | 'level' | 'contrast'> & { inside: ComparedCall[]; rest: ComparedCall[] })
+  | null {
   const badCalls = calls.filter(({ row }) => isBad(row));
   let best: Pick<Concentration, 'factor' | 'level' | 'contrast'> | null = null;
   for (const factor of factors) {
@@ -114,7 +120,7 @@ function strongest(
   return { ...best, inside, rest };
 }
 
-function countLevels(calls: readonly Call[], { levels }: Factor): Map<number, number> {
+function countLevels(calls: readonly ComparedCall[], { levels }: Factor): Map<number, number> {
   const counts = new Map<number, number>();
   for (const { place } of calls) counts.set(levels[place] ?? 0, (counts.get(levels[place] ?? 0) ?? 0) + 1);
   return counts;

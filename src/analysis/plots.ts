@@ -15,7 +15,7 @@ const TIME_STEPS_MS = [1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200
 );
 
 /** A group's figure in each slice of time; null where it had no sample. */
-export interface Trend {
+export interface PlotLine {
   name: string;
   values: (number | null)[];
 }
@@ -25,7 +25,7 @@ export interface Plots {
   fromEpochMs: number;
   sliceMs: number;
   /** The p95 of each measure, and the share that stalled or failed, for the groups in which it is worst. */
-  trends: Record<'firstToken' | 'total' | 'broken', Trend[]>;
+  trends: Record<'firstToken' | 'total' | 'broken', PlotLine[]>;
   slowest: LoggedRequest[];
 }
 
@@ -51,7 +51,7 @@ export function plotsOf(ledger: Ledger, shown: Grouping, lasting: Grouping, meth
     for (const row of rows) slices[Math.floor(((row.at ?? 0) - fromEpochMs) / sliceMs)]?.push(read(row));
     return slices.map(sortedSample);
   };
-  const latency = (measure: 'firstToken' | 'total'): Trend[] => {
+  const latency = (measure: 'firstToken' | 'total'): PlotLine[] => {
     const all = [...rowsOf].map(([group, rows]) => {
       const slices = slicesOf(rows, (row) => figureSample(row, measure));
       const values = slices.map((slice) => percentile(slice, 0.95, method));

@@ -2,7 +2,7 @@ import { formatDuration, formatInstant, formatShare } from '../../core/format.ts
 import { PERCENTILES, QUANTILES } from '../../core/settings.ts';
 import { keyName } from '../group-keys.ts';
 import type { GroupSamples } from '../groups.ts';
-import { DAY_MS, MAX_LINES, type Plots, roundTimeStep, type Trend } from '../plots.ts';
+import { DAY_MS, MAX_LINES, type PlotLine, type Plots, roundTimeStep } from '../plots.ts';
 import type { Report } from '../report.ts';
 import { cdfPoints, ENOUGH_SAMPLES, percentile } from '../statistics.ts';
 import type { Axis, Chart, Point } from './chart.ts';
@@ -23,7 +23,7 @@ export function trendSection(report: Report, plots: Plots): Section {
   const bands = report.findings.flatMap(({ from, to }) =>
     from && to ? [{ from: Date.parse(from), to: Date.parse(to) }] : [],
   );
-  const chart = (title: string, y: Axis, lines: Trend[]): Chart => ({
+  const chart = (title: string, y: Axis, lines: PlotLine[]): Chart => ({
     title,
     x,
     y,
