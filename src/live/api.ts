@@ -99,7 +99,7 @@ export function apiRoutes(deps: AdminDeps, history: History, workers: Workers): 
 
   routes.get('/requests/:id', async (context) => {
     // The comparison may have to read the log, so the page first asks without it.
-    const compares = context.req.query('compare') !== 'no';
+    const compares = context.req.query('compare') === 'yes';
     await restoration.start();
     return sendFound(context, await finder.lookUp(context.req.param('id'), compares, context.req.raw.signal));
   });

@@ -70,10 +70,10 @@ describe('a link', () => {
       ...burst(WINDOW_LINES, MINUTE, { firstTokenMs: 900 }),
     ];
     const proxy = await startOverLog([...before, ...slow]);
-    expect((await proxy.json(`requests/${slow.at(-1).id}`)).unusual).toBe(
+    expect((await proxy.json(`requests/${slow.at(-1).id}?compare=yes`)).unusual).toBe(
       'Against the median of 30 good calls to this model 6 h earlier, its first token took 900 ms (usually 300 ms).',
     );
-    expect((await proxy.json(`requests/${before[0].id}`)).unusual).toBeNull();
+    expect((await proxy.json(`requests/${before[0].id}?compare=yes`)).unusual).toBeNull();
   });
 
   test("keeps a restored request's client timing", async () => {

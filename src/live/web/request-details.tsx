@@ -34,7 +34,7 @@ export function RequestDetails({ id, address, pageFailure }: RequestDetailsProps
   }, []);
   const polled = usePoll<Lookup>(
     `requests/${encodeURIComponent(id)}`,
-    { compare: 'no' },
+    {},
     { fromLog: true, isFinal: ({ request }) => request.outcome !== null && hasTimes(request) },
   );
   const { data } = polled;
@@ -82,7 +82,8 @@ function causeText({ request, why: { cause } }: Lookup): string {
 function Contents(props: { lookup: Lookup; isStale: boolean; onOpen(id: string): void }): JSX.Element {
   const { request, why, ticket, publicUrl } = props.lookup;
   const route = request.outcome === 'ok' ? `requests/${encodeURIComponent(request.id)}` : null;
-  const unusual = usePoll<Lookup>(route, {}, { fromLog: true, isFinal: () => true }).data?.unusual;
+  const unusual = usePoll<Lookup>(route, { compare: 'yes' }, { fromLog: true, isFinal: () => true }).data
+    ?.unusual;
   const hasChart = !!request.timeline?.length;
   return (
     <div class={props.isStale ? 'stale' : ''}>
