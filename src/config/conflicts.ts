@@ -9,6 +9,7 @@ import type { BudgetEntry, ConfigFile, FallbackEntry, UpstreamEntry } from './sc
 type IsRefused = (path: Path) => boolean;
 
 const CONNECTION_HEADER = /^(?:connection|keep-alive|upgrade|expect|transfer-encoding|content-length)$/i;
+const NOT_A_KEY = /^bearer |,|^(?:\*|all|any|anyone|everyone|true)$/i;
 const CEILINGS = ['firstToken', 'gap', 'thinking', 'minTokensPerSecond', 'total', 'client'] as const;
 
 const nameOf = (entry: { name?: string } | null): string | undefined => entry?.name;
@@ -33,11 +34,7 @@ export function* findConflicts(config: ConfigFile, isRefused: IsRefused): Genera
     yield { path, text: `expected ${what}, but there is none`, lacking: true };
   }
   for (const [index, entry] of upstreams.entries()) {
-    // A name is not quoted: with no space after its colon, it holds the value too.
-    const names = Object.keys(entry?.fallback?.headers ?? {});
-    if (names.every((name) => /^[\w.-]+$/.test(name) && !CONNECTION_HEADER.test(name))) continue;
-    const text = "expected entries such as api-key: KEY, and no header that is the connection's own";
-    yield { path: ['upstreams', index, 'fallback', 'headers'], text };
+    if (entry?.fallback) yield* fallbackConflicts(entry.fallback, ['upstreams', index, 'fallback']);
   }
   for (const [index, entry] of budgets.entries()) {
     const path = ['budgets', index];
@@ -77,6 +74,19 @@ function* neededValues(config: ConfigFile): Generator<[Path, UpstreamEntry['url'
     if (hasCredentials(entry.fallback))
       yield [[...path, 'for'], entry.fallback.for, 'the app keys that may spend its credentials, or anyone'];
   }
+}
+
+/** A key or model that no request can match would go unnoticed until the outage. */
+function* fallbackConflicts({ headers, models, for: keys }: FallbackEntry, path: Path): Generator<Problem> {
+  // A name is not quoted: with no space after its colon, it holds the value too.
+  if (Object.keys(headers ?? {}).some((name) => !/^[\w.-]+$/.test(name) || CONNECTION_HEADER.test(name))) {
+    const text = "expected entries such as api-key: KEY, and no header that is the connection's own";
+    yield { path: [...path, 'headers'], text };
+  }
+  if (valuesOf(keys).some((key) => key !== 'anyone' && NOT_A_KEY.test(key)))
+    yield { path: [...path, 'for'], text: 'expected anyone, or keys without "Bearer", as in [KEY1, KEY2]' };
+  if (Object.keys(models ?? {}).some((name) => name.includes('*')))
+    yield { path: [...path, 'models'], text: 'expected whole model names, with no *' };
 }
 
 function hasCredentials({ url = '', headers }: FallbackEntry): boolean {

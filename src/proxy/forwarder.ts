@@ -87,8 +87,9 @@ export class Forwarder implements Outgoing, MeterListener {
   onReplyStage(attempt: number, stage: ReplyStage): void {
     const sending = this.#sendingOf(attempt);
     if (sending) sending.stage = stage;
-    if ((stage === 'begun' || stage === 'complete') && this.request.dialect !== null && !sending?.atFallback)
-      this.request.route.load.answeredAt = this.context.clock.now();
+    if ((stage === 'begun' || stage === 'complete') && this.request.dialect !== null)
+      this.request.route.load[sending?.atFallback ? 'fallbackAnsweredAt' : 'answeredAt'] =
+        this.context.clock.now();
     this.#race?.decideSoon();
   }
 

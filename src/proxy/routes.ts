@@ -27,6 +27,7 @@ export interface UpstreamLoad {
   open: number;
   /** When one of its own replicas last began to answer a call. */
   answeredAt: number;
+  fallbackAnsweredAt: number;
   /** When the latest call came that may be sent to both it and its fallback. */
   rescuableAt: number;
 }
@@ -55,7 +56,11 @@ export class Route {
   upstreamPath(path: string, replica = this.#first): string {
     const { prefix } = this.upstream;
     // The file of one of Google's uploads comes without the prefix.
-    return replica.pathFor(isUnder(path, prefix) ? path.slice(prefix.length) : path);
+    const rest = isUnder(path, prefix) ? path.slice(prefix.length) : path;
+    // A fallback's version may differ, or stand earlier in its URL, as in Gemini's `/v1beta/openai`.
+    return replica.pathFor(
+      replica instanceof Fallback && replica.hasVersion ? this.#first.withoutRepeat(rest) : rest,
+    );
   }
 }
 
@@ -177,7 +182,7 @@ export class Routes {
       (then) => (replicas.sharedCap ? replicas.sharedCap.whenOpen(then) : then()),
     );
     const never = Number.NEGATIVE_INFINITY;
-    return { replicas, slots, open: 0, answeredAt: never, rescuableAt: never };
+    return { replicas, slots, open: 0, answeredAt: never, fallbackAnsweredAt: never, rescuableAt: never };
   }
 
   #fallbackOf(upstream: Upstream, before: Replica | null): Fallback | null {

@@ -6,7 +6,7 @@ import type { Description, Measurement, ReplicaResult, ReplyStage } from '../mea
 import type { AttemptObservation } from '../measure/observation.ts';
 import type { Dialect } from '../protocols/dialects/dialect.ts';
 import { OUT_OF_DESCRIPTORS } from './descriptors.ts';
-import { upstreamHeaders, withOwnTraceParent } from './headers.ts';
+import { upstreamHeaders, withOwnTraceParent, without } from './headers.ts';
 import { Fallback } from './hedge/fallback.ts';
 import type { Hedging } from './hedge/hedging.ts';
 import type { Replica } from './replicas/replica.ts';
@@ -123,7 +123,7 @@ export class Sending implements SlotSeeker, AttemptListener {
       this.stalls = NO_STALLS;
     }
     this.#isTest = this.#placement.mayTest && replica.load.health.isDueForTest(context.clock.now());
-    if (this.#isTest) replica.load.health.tester = this;
+    if (this.#isTest) replica.load.health.beginTest(this, context.clock.now());
 
     const name = replicas.several ? replica.name : null;
     meter.observe({ type: 'queued', waitedMs });
@@ -166,7 +166,8 @@ export class Sending implements SlotSeeker, AttemptListener {
       return;
     }
     if (head.status >= 400) this.#judgeRefusal(head);
-    this.#listener.onHead(head);
+    // The app would send the fallback's cookies back, and they would reach the upstream.
+    this.#listener.onHead(this.atFallback ? { ...head, headers: without(head.headers, 'set-cookie') } : head);
   }
 
   onData(chunks: readonly Buffer[], end: ReplyEnd | null): void {

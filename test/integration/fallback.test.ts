@@ -382,3 +382,59 @@ describe("a provider's state", () => {
     expect(await atFallback(responses({}, headers))).toBe(false);
   });
 });
+
+test('a test that hangs for a cold patience is followed by the next at once', async () => {
+  const pair = await startPair({ fallback: { afterMs: null } });
+  await rest(pair);
+  pair.own.answer = null;
+  pair.clock.advance(5000);
+  await pair.open();
+  pair.own.answer = answerChat;
+  pair.clock.advance(20_000);
+  expect((await pair.proxy.nextRecord()).replica).toBe('fallback');
+  expect((await pair.call()).record.replica).not.toBe('fallback');
+});
+
+test('a fallback that answers nobody for `after` leaves its calls to the resting upstream', async () => {
+  const pair = await startPair();
+  const { clock, own, standby, proxy, call } = pair;
+  await rest(pair);
+  own.answer = answerChat;
+  standby.answer = null;
+  const before = standby.calls.length;
+  send(proxy.url);
+  await until(() => standby.calls[before]);
+  clock.advance(500);
+  standby.answer = answerChat;
+  await call();
+  clock.advance(999);
+  expect((await proxy.streams())[0].attempts).toBeUndefined();
+  clock.advance(1);
+  const record = await proxy.nextRecord();
+  expect([record.outcome, triesOf(record)]).toEqual(['ok', ['fallback first', 'own slow']]);
+});
+
+test("the fallback's cookies do not reach the app, which would send them to the upstream", async () => {
+  const { own, standby, call } = await startPair();
+  own.answer = standby.answer = (served) => {
+    served.response.setHeader('Set-Cookie', 'session=1');
+    answerChat(served);
+  };
+  expect((await call()).headers['set-cookie']).toEqual(['session=1']);
+  own.answer = answerStatus(529);
+  const { status, headers } = await call();
+  expect([status, headers['set-cookie']]).toEqual([200, undefined]);
+});
+
+test.each([
+  ['/v1', '/v1beta/openai', '/v1beta/openai/chat/completions'],
+  ['/v1', '/api/paas/v4', '/api/paas/v4/chat/completions'],
+  ['/v1', '/openai/v1', '/openai/v1/chat/completions'],
+  ['/v1', '', '/v1/chat/completions'],
+  ['', '/v1/account/gateway', '/v1/account/gateway/v1/chat/completions'],
+])('an upstream at "%s" and a fallback at "%s" give %s', async (base, path, expected) => {
+  const url = `http://127.0.0.1:${await freePort()}${base}`;
+  const { standby, call } = await startPair({ upstream: { url }, fallback: { path } });
+  await call({ path: '/v1/chat/completions' });
+  expect(standby.calls.map(({ request }) => request.url)).toEqual([expected]);
+});

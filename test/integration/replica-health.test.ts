@@ -179,21 +179,24 @@ test('a reply from a WebSocket is continued over HTTP on its own replica', async
   expect([sockets, calls]).toEqual([[0], [0]]);
 });
 
-test('unrelated prompts of one trace are spread, and each is continued on its own replica', async () => {
-  const fleet = await startFleet({ count: 3, answer: answerChat });
-  const headers = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` };
-  const call = async (topic, ...more) => {
-    const messages = [{ role: 'user', content: `topic ${topic}` }, ...more];
-    return (await ask(fleet, 1, { headers, body: { ...CHAT, messages } }))[0];
-  };
-  const more = [
-    { role: 'assistant', content: ' word word' },
-    { role: 'user', content: 'go on' },
-  ];
-  expect([await call(0), await call(1), await call(2), await call(3)]).toEqual([0, 1, 2, 0]);
-  expect([await call(2, ...more), await call(3, ...more), await call(1, ...more)]).toEqual([2, 0, 1]);
-  expect(new Set(fleet.proxy.records.map(({ task }) => task))).toEqual(new Set(['a'.repeat(32)]));
-});
+test.each([true, false])(
+  "a trace's prompts spread, and each is continued on its replica (infer: %s)",
+  async (infer) => {
+    const fleet = await startFleet({ count: 3, answer: answerChat, settings: { tasks: { infer } } });
+    const headers = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` };
+    const call = async (topic, ...more) => {
+      const messages = [{ role: 'user', content: `topic ${topic}` }, ...more];
+      return (await ask(fleet, 1, { headers, body: { ...CHAT, messages } }))[0];
+    };
+    const more = [
+      { role: 'assistant', content: ' word word' },
+      { role: 'user', content: 'go on' },
+    ];
+    expect([await call(0), await call(1), await call(2), await call(3)]).toEqual([0, 1, 2, 0]);
+    expect([await call(2, ...more), await call(3, ...more), await call(1, ...more)]).toEqual([2, 0, 1]);
+    expect(new Set(fleet.proxy.records.map(({ task }) => task))).toEqual(new Set(['a'.repeat(32)]));
+  },
+);
 
 test("a record says that a 4xx was one sick replica's, once its peers have shown that", async () => {
   const fleet = await startFleet({ answer: onlyAtFirst(refuse(404)) });

@@ -13,6 +13,7 @@ export async function startFleet({
   upstream = {},
   urls = [],
   answer,
+  settings,
   clock = fakeClock(),
 } = {}) {
   const calls = [];
@@ -27,7 +28,10 @@ export async function startFleet({
   }
   const [url, ...furtherUrls] = [...urls, ...rig.mocks.map((mock) => mock.url)];
   const budgets = [budget({ stall, hedge: hedge && { ...DEFAULT_HEDGE, ...hedge } })];
-  const proxy = await startProxy({ url, furtherUrls, ...upstream }, { clock, settings: { budgets } });
+  const proxy = await startProxy(
+    { url, furtherUrls, ...upstream },
+    { clock, settings: { budgets, ...settings } },
+  );
   let taken = 0;
   const { streams } = proxy;
   return Object.assign(rig, {

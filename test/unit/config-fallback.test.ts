@@ -32,6 +32,11 @@ test.each([
   ['{ url: http://b, headers: Bearer hush, for: anyone }', 'fallback.headers: expected keys with values'],
   ['{ url: http://b, headers: { a: "hush\\nb: c" }, for: anyone }', 'headers.a: expected one line'],
   ['{ url: http://b, models: [a] }', 'fallback.models: expected keys with values'],
+  ['{ url: http://b, for: Bearer hush }', 'fallback.for: expected anyone, or keys'],
+  ['{ url: http://b, for: "hush,hush" }', 'fallback.for: expected anyone, or keys'],
+  ['{ url: http://b, for: "*" }', 'fallback.for: expected anyone, or keys'],
+  ['{ url: http://b, for: Anyone }', 'fallback.for: expected anyone, or keys'],
+  ['{ url: http://b, models: { "gpt-*": a } }', 'fallback.models: expected whole model names'],
   ['{ after: 1s }', "fallback.url: expected the fallback's base URL"],
   ['http://u:hush@b', 'fallback: expected keys with values'],
 ])('%s is refused, and no secret is shown', (text, message) => {

@@ -99,7 +99,8 @@ export class RequestTask {
     const earlier = this.#continuation?.earlier;
     if (earlier) this.sinceLastCallMs = request.receivedAt - earlier.endedAt;
     const { infer, idleMs } = settings().tasks;
-    if (this.conversation !== null || !infer) return;
+    // A trace's calls need their conversations to stay on a replica, whether or not tasks are inferred.
+    if (this.conversation !== null || (!infer && this.id === null)) return;
     const { task, keys } = linker.link(conversation, request.receivedAt);
     this.#keys = keys;
     // The linker follows a changed prompt only through a tool call.

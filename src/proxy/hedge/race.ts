@@ -201,7 +201,7 @@ export class Race implements HeldReplyListener {
     });
   }
 
-  /** Sends the request to the fallback, or to the upstream if it is the fallback that has failed. */
+  /** Sends the request to the fallback, or to the upstream if it is the fallback that has failed or hangs. */
   #tryAcross(ofFirst: ReplyStanding | undefined): boolean {
     const { sending, stalled } = this.#first;
     const { fallback } = this.#outgoing.request.route;
@@ -209,7 +209,10 @@ export class Race implements HeldReplyListener {
     if (lateness === undefined || fallback === null || this.#across !== null) return false;
     if (this.#hedging.draining || sending.stalls.fatal === 'total') return false;
     const silent = this.#replies.every((reply) => reply.sending.stage !== 'begun');
-    const slow = lateness !== 'early' && silent && !sending.atFallback && !this.#outgoing.unhurried;
+    // One that has been moved to the fallback is late already, and must not be moved back for that.
+    const hangsThere = lateness === 'down' && sending.reachedServer && this.#outgoing.sendings.length === 1;
+    const late = sending.atFallback ? hangsThere : lateness !== 'early';
+    const slow = late && silent && !this.#outgoing.unhurried;
     const reason = ofFirst === 'failed' ? 'failed' : stalled ? 'stalled' : slow ? 'slow' : null;
     if (reason === null) return false;
     if (this.#obstacle !== null && sending.reachedServer) return this.#skip(this.#obstacle);

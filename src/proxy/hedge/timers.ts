@@ -11,9 +11,9 @@ export function afterReading(clock: Clock, delayMs: number, onDue: () => void): 
   return clock.after(delayMs, () => (clock.now() - dueAt < LATE_MS ? onDue() : setImmediate(onDue)));
 }
 
-/** Tells when a request has waited long enough to move to the fallback. A wait in our queue counts too. */
+/** Tells when a request has waited long enough to move to the other side. A wait in our queue counts too. */
 export class FallbackTimer {
-  /** `slow`: it may move within the limit on second attempts. `down`: the upstream answers nobody else either. */
+  /** `slow`: it may move within the limit on second attempts. `down`: its side answers nobody else either. */
   state: 'early' | 'slow' | 'down' = 'early';
   readonly #outgoing: Outgoing;
   readonly #afterMs: FallbackSettings['afterMs'];
@@ -37,14 +37,16 @@ export class FallbackTimer {
 
   readonly #look = (): void => {
     if (this.#stopped) return;
-    const { request, context, description, unhurried } = this.#outgoing;
-    const { answeredAt, replicas } = request.route.load;
+    const { request, context, description, unhurried, sendings } = this.#outgoing;
+    const { answeredAt, fallbackAnsweredAt, replicas } = request.route.load;
     // The patience grows when the reply shows that the model is thinking.
     const afterMs = this.#afterMs ?? request.meter.patienceMs();
     if (!afterMs || unhurried) return;
     const now = context.clock.now();
     const slowAt = this.#startedAt + afterMs;
-    const downAt = replicas.allRest ? slowAt : Math.max(slowAt, answeredAt + afterMs);
+    const ofUpstream = replicas.allRest ? this.#startedAt : answeredAt;
+    const heardAt = sendings.every(({ atFallback }) => atFallback) ? fallbackAnsweredAt : ofUpstream;
+    const downAt = Math.max(slowAt, heardAt + afterMs);
     // A whole reply that takes long may only be a long one.
     const slownessCounts = description?.stream || this.#afterMs !== null;
     this.state = now >= downAt ? 'down' : now >= slowAt && slownessCounts ? 'slow' : 'early';

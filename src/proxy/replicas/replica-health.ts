@@ -40,6 +40,8 @@ export class ReplicaHealth {
   /** True for each bad one, oldest first. */
   #results: boolean[] = [];
   #rest: Rest | null = null;
+  /** When the latest test was sent. The next is timed from then, so a test that hangs does not put it off. */
+  #testedAt = 0;
   #straightGood = 0;
   #latestGoodChoice = 0;
   /** Its results since the last good one, and the latest choice when they began. */
@@ -55,6 +57,11 @@ export class ReplicaHealth {
 
   isDueForTest(now: number): boolean {
     return this.#rest !== null && this.tester === null && now >= Math.max(this.#rest.endsAt, this.busyUntil);
+  }
+
+  beginTest(tester: object, now: number): void {
+    this.tester = tester;
+    this.#testedAt = now;
   }
 
   /**
@@ -75,7 +82,7 @@ export class ReplicaHealth {
     const atFault = result === 'doubtful' && this.#failsAlone(peers);
     if (wasTest) {
       // With no peer to compare it with, a doubtful result shows nothing.
-      if (result !== 'doubtful' || peers.length > 0) this.#noteTest(atFault || result === 'bad', now);
+      if (result !== 'doubtful' || peers.length > 0) this.#noteTest(atFault || result === 'bad');
     } else if (!this.resting) {
       // What was sent before a rest began says nothing new.
       if (atFault) this.#beginRest(FIRST_REST_MS, now);
@@ -104,9 +111,9 @@ export class ReplicaHealth {
       this.#beginRest(FIRST_REST_MS, now);
   }
 
-  #noteTest(bad: boolean, now: number): void {
+  #noteTest(bad: boolean): void {
     if (this.#rest === null) return;
-    if (bad) this.#beginRest(Math.min(LONGEST_REST_MS, 2 * this.#rest.lengthMs), now);
+    if (bad) this.#beginRest(Math.min(LONGEST_REST_MS, 2 * this.#rest.lengthMs), this.#testedAt);
     else if (++this.#rest.testsPassed >= TESTS_TO_PASS) this.wake();
   }
 
@@ -115,8 +122,8 @@ export class ReplicaHealth {
     this.#results = [];
   }
 
-  #beginRest(lengthMs: number, now: number): void {
-    this.#rest = { lengthMs, endsAt: now + lengthMs, testsPassed: 0 };
+  #beginRest(lengthMs: number, from: number): void {
+    this.#rest = { lengthMs, endsAt: from + lengthMs, testsPassed: 0 };
   }
 }
 

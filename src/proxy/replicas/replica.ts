@@ -44,10 +44,17 @@ export class Replica {
     return this.authorization !== null || this.#queryPairs.some(isCredential);
   }
 
+  get hasVersion(): boolean {
+    return /\/v\d/.test(this.#basePath);
+  }
+
   /** `rest` is the request's path after the upstream's prefix. */
   pathFor(rest: string): string {
-    const repeated = this.#repeats.find((repeat) => isUnder(rest, repeat)) ?? '';
-    return this.#basePath + rest.slice(repeated.length) || '/';
+    return this.#basePath + this.withoutRepeat(rest) || '/';
+  }
+
+  withoutRepeat(rest: string): string {
+    return rest.slice(this.#repeats.find((repeat) => isUnder(rest, repeat))?.length);
   }
 
   /** The request's query, with its `?`, followed by the parameters of the replica's URL that it does not set. */
