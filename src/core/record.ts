@@ -89,6 +89,7 @@ export interface AttemptRecord {
   tokensSoFar: number;
   /** The app got this attempt's reply. */
   won: boolean;
+  engine?: EngineLoad;
 }
 
 /** What an inference server says of its own load. Null for a gauge that it lacks. */

@@ -2,6 +2,7 @@
 import { formatDuration } from '../core/format.ts';
 import { type Cause, FALLBACK } from '../core/record.ts';
 import { type Explained, type ExplainedAttempt, isOpen } from './explained.ts';
+import { engineText } from './server.ts';
 
 /** Null for a single attempt at the upstream itself. `cause` is null if the first attempt won after all. */
 export function explainAttempts(record: Explained): { cause: Cause | null; text: string } | null {
@@ -30,7 +31,8 @@ export function explainAttempts(record: Explained): { cause: Cause | null; text:
 
   const text = `The first attempt${where} ${troubleOf(first, attempts[1] ?? last)}, so ${next}${result}.`;
   if (winner === first) return { cause: null, text };
-  return { cause: first.sent === false ? 'connect' : (first.stalls?.[0]?.cause ?? 'provider'), text };
+  const cause = first.sent === false ? 'connect' : (first.stalls?.[0]?.cause ?? 'provider');
+  return { cause, text: first.engine ? `${text} The first one's server had ${engineText(first)}.` : text };
 }
 
 function placeOf(replica: string): string {

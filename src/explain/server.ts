@@ -61,7 +61,7 @@ export function explainServer(record: Explained, explainedMs?: number): string |
 }
 
 /** Such as `1 running, 5 waiting, KV cache 98%`. */
-export function engineText({ engine }: Explained): string | null {
+export function engineText({ engine }: Pick<Explained, 'engine'>): string | null {
   if (engine == null) return null;
   const { running, waiting, kvCache } = engine;
   const parts = [

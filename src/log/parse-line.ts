@@ -177,6 +177,7 @@ export class LineParser {
       sent: fields.sent !== false,
       tokensSoFar: this.#amount(fields.tokensSoFar, 'tokensSoFar') ?? 0,
       won: fields.won === true,
+      ...(isFields(fields.engine) && { engine: this.#engine(fields.engine) }),
     };
   }
 

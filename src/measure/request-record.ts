@@ -91,6 +91,7 @@ function attemptRecordOf(attempt: AttemptMeter, lead: AttemptMeter): AttemptReco
     sent: !timeline.connecting,
     tokensSoFar: attempt.tally.all.tokens,
     won: attempt === lead && status !== null && !attempt.held,
+    ...(attempt.engine && { engine: attempt.engine }),
   };
 }
 

@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
+import { whyOf } from '../../src/explain/why.ts';
+import { LineParser } from '../../src/log/parse-line.ts';
 import { fakeClock } from '../support/fake-clock.ts';
+import { fallbackAt } from '../support/fallback.ts';
 import { answerChat, chat, event, SSE, send, startProxy, startUpstream, until } from '../support/proxy.ts';
 
 const gauges = (waiting) => `vllm:num_requests_running 2\nvllm:num_requests_waiting ${waiting}\n`;
@@ -11,9 +14,9 @@ async function startEngine() {
   return { url, polls, chats };
 }
 
-async function setUp(...others) {
+async function setUp(settings) {
   const [engine, clock, notices] = [await startEngine(), fakeClock(), []];
-  const upstream = { url: `${engine.url}/v1`, furtherUrls: others, engineMetrics: '/metrics' };
+  const upstream = { url: `${engine.url}/v1`, engineMetrics: '/metrics', ...settings };
   const proxy = await startProxy(upstream, { clock, onNotice: (text) => notices.push(text) });
   await until(() => engine.polls[0]);
   /** A read that is still under way makes the proxy skip a second. */
@@ -55,6 +58,23 @@ test('a record has the highest readings of its own wait, and none from before or
   expect(engine.polls.map(({ request }) => request.url)).toEqual(Array(4).fill('/metrics'));
 });
 
+test('a request that left a full queue for the fallback still tells of that queue', async () => {
+  const standby = await startEngine();
+  const fallback = fallbackAt(standby.url, { afterMs: 1500 });
+  const { engine, clock, proxy, nextPoll, answer } = await setUp({ fallback });
+  send(proxy.url);
+  await until(() => engine.chats[0]);
+  await answer(engine.polls[0].response, gauges(6));
+  await answer(await nextPoll(), gauges(6));
+  clock.advance(1000);
+  answerChat(await until(() => standby.chats[0]));
+  const record = await proxy.nextRecord();
+  expect(record).not.toHaveProperty('engine');
+  const logged = new LineParser().parse(JSON.stringify(record));
+  expect(whyOf(logged).text).toContain("and won. The first one's server had 2 running, 6 waiting.");
+  expect(standby.polls).toEqual([]);
+});
+
 test.each([
   ['no answer in time', (response, clock) => response.write(gauges(5), () => clock.advance(2000))],
   ['too large', (response) => response.end(gauges(5) + '#'.repeat(3e6))],
@@ -76,7 +96,7 @@ test.each([
 
 test('each replica has its own readings and histogram, and a reload ends the reading', async () => {
   const other = await startEngine();
-  const { engine, clock, proxy, answer } = await setUp(other.url);
+  const { engine, clock, proxy, answer } = await setUp({ furtherUrls: [other.url] });
   send(proxy.url);
   send(proxy.url);
   const calls = await until(() => engine.chats[0] && other.chats[0] && [engine.chats[0], other.chats[0]]);
