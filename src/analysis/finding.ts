@@ -2,10 +2,10 @@
 export const FINDING_KINDS = [
   'incident',
   'promptCache',
-  'proxyPause',
   'serverQueue',
   'slowTool',
   'prefill',
+  'proxyPause',
   'concentration',
   'inversion',
   'retries',

@@ -9,19 +9,21 @@ import { forEachTask, type TimedTask } from './tasks.ts';
 /** Beside a very quick model, any tool holds most of a task. */
 const MIN_WAIT_MS = 2000;
 
-/** Of the tools that hold most of one of the slowest 5% of tasks, the one that holds the most time there. */
+/** Of the tools that hold most of one of an app's slowest 5% of tasks, the one that holds the most time there. */
 export function slowTools(ledger: Ledger, idleMs: number | undefined): Finding[] {
-  const totals: number[] = [];
+  const totals = new Map<string | null, number[]>();
   const heldUp: { timed: TimedTask; tools: string; ms: number }[] = [];
   forEachTask(ledger, idleMs, (timed) => {
-    totals.push(timed.task.totalMs);
+    const { names, task } = timed;
+    if (!totals.get(names.app)?.push(task.totalMs)) totals.set(names.app, [task.totalMs]);
     for (const [tools, ms] of timed.toolMs ?? [])
-      if (ms >= MIN_WAIT_MS && ms > timed.task.totalMs / 2) heldUp.push({ timed, tools, ms });
+      if (ms >= MIN_WAIT_MS && ms > task.totalMs / 2) heldUp.push({ timed, tools, ms });
   });
-  const slowFromMs = percentile(sortedSample(totals), 0.95) ?? 0;
+  const slowFromMs = new Map([...totals].map(([app, all]) => [app, percentile(sortedSample(all), 0.95)]));
   const heldMs = new Map<string, number>();
   for (const { timed, tools, ms } of heldUp)
-    if (timed.task.totalMs >= slowFromMs) heldMs.set(tools, (heldMs.get(tools) ?? 0) + ms);
+    if (timed.task.totalMs >= (slowFromMs.get(timed.names.app) ?? 0))
+      heldMs.set(tools, (heldMs.get(tools) ?? 0) + ms);
   const [tools] = [...heldMs].sort(([, a], [, b]) => b - a)[0] ?? [];
   if (tools === undefined) return [];
 
@@ -30,7 +32,7 @@ export function slowTools(ledger: Ledger, idleMs: number | undefined): Finding[]
   const { totalMs, startedAtEpochMs } = timed.task;
   const text =
     `The ${pauseName({ tools: tools.split(' ') })} holds most of the time of ${formatCount(own.length)} of ` +
-    `${counted(totals.length, 'task')}. In the slowest, from ${formatInstant(startedAtEpochMs)} UTC, it took ` +
+    `${counted([...totals.values()].flat().length, 'task')}. In the slowest, from ${formatInstant(startedAtEpochMs)} UTC, it took ` +
     `${formatDuration(ms)} of ${formatDuration(totalMs)}, and the model ${formatDuration(totalMs - timed.betweenMs)}. ` +
     'For their ids: tailspan tasks --slowest 10';
   return [{ kind: 'slowTool', text, name: tools }];

@@ -187,6 +187,22 @@ describe("where a task's time went", () => {
     expect(toolFindings([...run('x', 100, 5000), ...run('y', 20_000, 100)])).toEqual([]);
     expect(toolFindings(run('x', 100, 5000))).toMatchObject([{ name: 'a' }]);
   });
+
+  const slowRun = [call(0, 100, { app: 'agent', tools: ['a'] }), call(5100, 100, { app: 'agent' })];
+
+  test("another app's longer tasks do not hide a slow tool", () => {
+    const batch = [0, 20_100].map((startMs) => call(startMs, 20_000, { app: 'batch', task: 'other' }));
+    expect(toolFindings([...slowRun, ...batch])).toMatchObject([{ name: 'a' }]);
+  });
+
+  test("a slow tool is told before one pause of the proxy's", () => {
+    const chats = Array.from({ length: 40 }, (_, index) => {
+      const loopLagMs = index === 20 ? 400 : 0;
+      return call(index * 100, 60 + loopLagMs, { task: null, firstTokenMs: 50 + loopLagMs, loopLagMs });
+    });
+    const { findings } = buildReport([...slowRun, ...chats]);
+    expect(findings.map(({ kind }) => kind)).toEqual(['slowTool', 'proxyPause']);
+  });
 });
 
 describeWith({ data: ['agent-traces/calls.csv'] }, 'real coding-agent conversations', () => {
