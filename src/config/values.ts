@@ -128,7 +128,7 @@ export const SECRET: ValueKind<string> = {
 };
 
 /** A browser sends its key as a WebSocket's subprotocol, and a load balancer its user's sign-in under `oidc`. */
-const SECRET_REQUEST_HEADER = /websocket-protocol|oidc|token(?!s)/i;
+const SECRET_REQUEST_HEADER = /websocket-protocol|oidc|token(?!s)|key$/i;
 
 export const REQUEST_HEADER_NAME: ValueKind<string> = {
   ...HEADER_NAME,

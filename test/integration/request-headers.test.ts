@@ -21,6 +21,7 @@ test.each([
   'sec-websocket-protocol',
   'x-amzn-oidc-data',
   'x-accesstoken',
+  'X-AccessKey',
 ])('%s carries a credential, and may not be kept', (name) => {
   expect(REQUEST_HEADER_NAME.read(name)).toBeNull();
 });
