@@ -45,7 +45,7 @@ export async function startDatabase(
   const database = new Database(url);
   // With connections of their own, slots never wait behind a search.
   const shared = new Database(url);
-  const slots = new SharedSlots(shared, instance, clock, () => routes.all);
+  const slots = new SharedSlots({ ...deps, database: shared, routes: () => routes.all });
   const journal = new DatabaseJournal(shared, instance, clock);
   routes.share(journal, (upstream) => slots.capOf(upstream));
   let tasks: SharedTasks | undefined;

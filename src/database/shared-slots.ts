@@ -11,6 +11,10 @@ const HEARTBEAT_MS = 1000;
 /** Between looks while requests wait. A slot that is left to another instance is idle for at most this long. */
 const POLL_MS = 20;
 const DOWN_AFTER_MS = 1000;
+/** Longer while requests queue: the model server is full, and it may be a busy instance that holds the lock. */
+const DOWN_AFTER_QUEUED_MS = 3000;
+const TICK_MS = 10;
+const WARNING_INTERVAL_MS = 60_000;
 /** After an outage, the others need this long to say again what they hold. */
 const RECOVERY_MS = 2500;
 
@@ -40,22 +44,35 @@ interface SlotsRow {
   hasLooked: boolean;
 }
 
+interface SharedSlotsParts {
+  database: Pick<Database, 'query' | 'transaction'>;
+  instance: string;
+  clock: Clock;
+  routes(): readonly Route[];
+  notice(message: string): void;
+}
+
 /**
  * Holds every `maxConcurrent` over all instances. Each has a row that says what it holds. A *look* takes a lock,
  * reads the others' rows, lets the queues take what is free, and writes our own row.
  */
 export class SharedSlots {
   readonly name = 'database';
-  readonly #database: Database;
+  readonly #database: SharedSlotsParts['database'];
   readonly #instance: string;
   readonly #clock: Clock;
   readonly #routes: () => readonly Route[];
+  readonly #notice: SharedSlotsParts['notice'];
   readonly #poller: Poller;
   /** While `slow` or `down`, no request waits for a look, and we keep to our share. */
   #health: 'well' | 'slow' | 'down' = 'well';
   #isLooking = false;
   #others: SlotsRow[] = [];
+  /** Our own row, and the upstreams for which any instance had a queue, as of the latest look. */
+  #held: SlotsRow['upstreams'] = {};
+  #queued: string[] = [];
   #readAt = 0;
+  #warnedAt = Number.NEGATIVE_INFINITY;
   #instances = 1;
   #downAt = Number.NEGATIVE_INFINITY;
   #hasFreed = false;
@@ -63,10 +80,11 @@ export class SharedSlots {
   readonly #onOpen: (() => void)[] = [];
   #cancelWait: (() => void) | null = null;
 
-  constructor(database: Database, instance: string, clock: Clock, routes: () => readonly Route[]) {
+  constructor({ database, instance, clock, routes, notice }: SharedSlotsParts) {
     this.#database = database;
     this.#instance = instance;
     this.#clock = clock;
+    this.#notice = notice;
     this.#routes = () => routes().filter(({ upstream }) => upstream.maxConcurrent !== null);
     this.#poller = new Poller(clock, () => this.#exchange());
   }
@@ -87,7 +105,9 @@ export class SharedSlots {
       whenOpen: (then) => {
         if (this.#isOpen) return then();
         this.#onOpen.push(then);
-        this.#cancelWait ??= this.#clock.after(MAX_DATABASE_WAIT_MS, () => this.#giveUpWaiting('slow'));
+        this.#cancelWait ??= afterWaiting(this.#clock, MAX_DATABASE_WAIT_MS, () =>
+          this.#giveUpWaiting('slow'),
+        );
         void this.#poller.soon();
       },
       limitOf: ({ name }, cap) => this.#limitOf(upstream, name, cap),
@@ -105,7 +125,11 @@ export class SharedSlots {
   #limitOf(upstream: string, replica: string, cap: number): number {
     const share = Math.ceil(cap / this.#instances);
     if (this.#health === 'down') return share;
-    if (!this.#isOpen || this.#isTurnOfAnother(upstream)) return 0;
+    if (!this.#isOpen) return 0;
+    // Others are after any slot that looked free, so only those that our row still claims are safe without a look.
+    if (!this.#isLooking && this.#queued.includes(upstream))
+      return Math.min(this.#held[upstream]?.taken[replica] ?? 0, Math.floor(cap / this.#instances));
+    if (this.#isTurnOfAnother(upstream)) return 0;
     const taken = this.#others.reduce((sum, row) => sum + (row.upstreams[upstream]?.taken[replica] ?? 0), 0);
     return Math.min(cap - taken, this.#health === 'slow' ? share : cap);
   }
@@ -128,10 +152,16 @@ export class SharedSlots {
       return 0;
     }
     if (this.#routes().length === 0) return HEARTBEAT_MS;
-    const startedAt = this.#clock.now();
-    const cancel = this.#clock.after(DOWN_AFTER_MS, () => this.#giveUpWaiting('down'));
+    let isLate = false;
+    const downAfterMs = this.#queued.length > 0 ? DOWN_AFTER_QUEUED_MS : DOWN_AFTER_MS;
+    let cancel = afterWaiting(this.#clock, MAX_DATABASE_WAIT_MS, () => {
+      isLate = true;
+      cancel = afterWaiting(this.#clock, downAfterMs - MAX_DATABASE_WAIT_MS, () =>
+        this.#giveUpWaiting('down'),
+      );
+    });
     try {
-      await this.#database.transaction((query) => this.#look(query, startedAt));
+      await this.#database.transaction((query) => this.#look(query, () => isLate));
     } catch (error) {
       this.#giveUpWaiting('down');
       throw error;
@@ -142,14 +172,14 @@ export class SharedSlots {
     return isBusy ? POLL_MS : HEARTBEAT_MS;
   }
 
-  async #look(query: Query, startedAt: number): Promise<void> {
+  async #look(query: Query, isLate: () => boolean): Promise<void> {
     this.#others = (await query<SlotsRow>(READ)).filter(({ instance }) => instance !== this.#instance);
     const now = this.#clock.now();
     this.#readAt = now;
     if (this.#health === 'down') this.#downAt = now;
     const isRecovering = now - this.#downAt < RECOVERY_MS;
     this.#instances = Math.max(this.#others.length + 1, isRecovering ? this.#instances : 1);
-    this.#health = isRecovering || now - startedAt > MAX_DATABASE_WAIT_MS ? 'slow' : 'well';
+    this.#health = isRecovering || isLate() ? 'slow' : 'well';
     this.#isLooking = true;
     try {
       this.#admit();
@@ -160,14 +190,24 @@ export class SharedSlots {
       const taken = Object.fromEntries(replicas.all.map(({ name, load }) => [name, load.slotsTaken]));
       return [upstream.name, { taken, longestWaitMs: slots.longestWaitMs }];
     });
+    this.#held = Object.fromEntries(holdings);
+    this.#queued = [...holdings, ...this.#others.flatMap(({ upstreams }) => Object.entries(upstreams))]
+      .filter(([, { longestWaitMs }]) => longestWaitMs !== null)
+      .map(([name]) => name);
     const hasFreed = this.#hasFreed;
     this.#hasFreed = false;
     if (hasFreed) for (const row of this.#others) row.hasLooked = false;
-    await query(WRITE, [this.#instance, sqlJson(Object.fromEntries(holdings)), hasFreed]);
+    await query(WRITE, [this.#instance, sqlJson(this.#held), hasFreed]);
   }
 
   #giveUpWaiting(health: 'slow' | 'down'): void {
     if (this.#health !== 'down') this.#health = health;
+    if (this.#clock.now() - this.#warnedAt >= WARNING_INTERVAL_MS) {
+      this.#warnedAt = this.#clock.now();
+      this.#notice(
+        `the database is ${health}, so this instance keeps to its share of maxConcurrent for now.`,
+      );
+    }
     this.#admit();
   }
 
@@ -177,4 +217,20 @@ export class SharedSlots {
     for (const { load } of this.#routes()) load.slots.admitWaiting();
     for (const then of this.#onOpen.splice(0)) then();
   }
+}
+
+/** A timer that leaves out the time in which this process was too busy to hear an answer. Returns what cancels it. */
+function afterWaiting(clock: Clock, waitMs: number, action: () => void): () => void {
+  let cancel: () => void;
+  const tick = (leftMs: number): void => {
+    const from = clock.now();
+    cancel = clock.after(Math.min(leftMs, TICK_MS), () => {
+      // Even an idle process runs a timer a little late.
+      const waitedMs = Math.min(clock.now() - from, TICK_MS + 2);
+      if (waitedMs < leftMs) tick(leftMs - waitedMs);
+      else action();
+    });
+  };
+  tick(waitMs);
+  return () => cancel();
 }

@@ -80,15 +80,16 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     return Object.assign(proxies, { database: url });
   }
 
-  async function untilAllHaveMet(database) {
-    await slowly(async () => (await sql(database, 'select from tailspan_slots')).length === 3);
-    // Each reads the others' rows once a second.
-    await sleep(1200);
+  /** Until there are three rows, one of which matches `path`, and each instance has read them. */
+  async function untilAllHaveSeen(database, path = '$') {
+    const written = `select max(seen)::text as at from tailspan_slots
+      having count(*) = 3 and bool_or(jsonb_path_exists(upstreams, $1))`;
+    const { at } = await slowly(async () => (await sql(database, written, [path]))[0]);
+    const readSince = 'select from tailspan_slots where seen > $1';
+    await slowly(async () => (await sql(database, readSince, [at])).length === 3);
   }
 
-  // A machine that stands still for a second looks like an outage, in which the cap gives way to shares. Hence the retry.
   test('hold a cap of 8 at exactly 8, under overload and through a rolling restart', {
-    retry: 1,
     timeout: 90_000,
   }, async (context) => {
     let [open, most] = [0, 0];
@@ -122,12 +123,12 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
       });
     const mostInNext = async (calls) => {
       const enough = upstream.calls.length + calls;
-      await until(() => upstream.calls.length >= enough);
+      await until(() => upstream.calls.length >= enough && most >= 8);
       return most;
     };
     const clients = clientsOf(0);
-    await until(() => open === 8);
-    await untilAllHaveMet(serve.database);
+    await until(() => open >= 8);
+    await untilAllHaveSeen(serve.database, '$.gpu ? (@.taken.* == 8 && @.longestWaitMs > 0)');
     clients.push(...clientsOf(1), ...clientsOf(2));
     letGo();
     // The one that had all the slots does not keep them.
@@ -155,7 +156,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     async (fault, context) => {
       const upstream = await startUpstream(hold);
       const proxies = await startThree(context, { url: upstream.url, maxConcurrent: 8 });
-      await untilAllHaveMet(proxies.database);
+      await untilAllHaveSeen(proxies.database);
       await postgres[fault]();
       const replies = proxies.flatMap(({ url }) => times(4, () => send(url)));
       try {
@@ -256,6 +257,24 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     expect(kept).not.toMatch(/Go on|Yes\.|Find it|call_/);
   });
 
+  test.for([{}, { 'x-tailspan-task': 'named' }])(
+    'tell what a call changed of a prompt that another instance carried, with the headers %j',
+    async (headers, context) => {
+      const proxies = await startThree(context, (await startUpstream(answerAsAgent)).url);
+      const messages = [
+        { role: 'system', content: 'It is 9:00.' },
+        { role: 'user', content: 'Find it.' },
+      ];
+      const changes = [];
+      for (const [index, time] of ['9:00', '9:01', '9:01'].entries()) {
+        messages[0].content = `It is ${time}.`;
+        await runAgent([proxies[index].url], { headers, messages });
+        changes.push((await proxies[index].nextRecord()).promptChange);
+      }
+      expect(changes).toEqual([undefined, 'system', undefined]);
+    },
+  );
+
   // From here on they mostly wait, and leave the server alone.
   test.concurrent('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async () => {
     const upstream = await startUpstream((call) =>
@@ -327,7 +346,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
         { url: upstream.url, maxConcurrent: 6 },
         { database: { url } },
       );
-      await untilAllHaveMet(database);
+      await untilAllHaveSeen(database);
       const tables = ['slots', 'journal', 'tasks', 'records'];
       const refuseWrites = (table) =>
         `create trigger no_room before insert on tailspan_${table} execute function no_room()`;
