@@ -19,5 +19,5 @@ data:
       - name: default
         # Put your provider or model server here.
         url: http://vllm:8000/v1
-        # Over all pods together.
+        # Over all pods together with the Secret tailspan-database. Without it, for each pod.
         # maxConcurrent: 8

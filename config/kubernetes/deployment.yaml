@@ -45,12 +45,13 @@ spec:
           env:
             - name: TAILSPAN_CONFIG
               value: /etc/tailspan/tailspan.yaml
-            # Not optional: without it, each pod would take the whole of a cap.
+            # Without it, each pod has its own cap, tasks, log and notifications.
             - name: TAILSPAN_DATABASE
               valueFrom:
                 secretKeyRef:
                   name: tailspan-database
                   key: url
+                  optional: true
             - name: TAILSPAN_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef:

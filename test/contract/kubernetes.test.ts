@@ -60,9 +60,9 @@ test('native histograms are off until their lines are uncommented', () => {
   expect(settingsInPod((text) => text.replace(/^# (metrics:| +native:)/gm, '$1')).metrics.native).toBe(true);
 });
 
-test('pods need the database, and are never more than the cap that the config suggests', () => {
+test('pods start with or without the database, and are never more than the cap that the config suggests', () => {
   const { secretKeyRef } = container.env.find(({ name }) => name === 'TAILSPAN_DATABASE').valueFrom;
-  expect(secretKeyRef).toEqual({ name: 'tailspan-database', key: 'url' });
+  expect(secretKeyRef).toEqual({ name: 'tailspan-database', key: 'url', optional: true });
   const [upstream] = settingsInPod((text) => text.replace('# maxConcurrent', 'maxConcurrent')).upstreams;
   expect(byKind.HorizontalPodAutoscaler.spec.maxReplicas).toBeLessThanOrEqual(upstream.maxConcurrent);
 });
