@@ -21,7 +21,9 @@ const EXCHANGE = `with turn as (select pg_advisory_xact_lock(hashtext('tailspan_
     delete from tailspan_journal where n <= (select max(n) from added) - ${KEPT}
   )
   select n, case when instance <> $1 then entry end as entry
-  from tailspan_journal where n > $3 order by n limit ${BATCH}`;
+  from tailspan_journal
+  -- A database that was restored or made anew numbers its entries from further back.
+  where n > (select case when max(n) >= $3 then $3 else 0 end from tailspan_journal) order by n limit ${BATCH}`;
 
 type Written = [channel: string, epochMs: number, entry: unknown];
 

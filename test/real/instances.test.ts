@@ -133,6 +133,13 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
     letGo();
     // The one that had all the slots does not keep them.
     await until(() => instances.every(({ sent }) => sent > 24));
+    // An instance that is kept from running, perhaps with the lock in its hand, makes the others' looks late.
+    for (const { child } of instances) {
+      child.kill('SIGSTOP');
+      await sleep(300);
+      child.kill('SIGCONT');
+      await mostInNext(8);
+    }
     expect(most).toBe(8);
 
     for (const [index, old] of [...instances].entries()) {
@@ -274,6 +281,19 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
       expect(changes).toEqual([undefined, 'system', undefined]);
     },
   );
+
+  test('go on joining tasks after the tables were emptied, as by a restore', async (context) => {
+    const proxies = await startThree(context, (await startUpstream(answerAsAgent)).url);
+    const urls = proxies.map(({ url }) => url);
+    const tasksOf = async (content) => {
+      await runAgent(urls, { messages: [{ role: 'user', content }] });
+      const records = await Promise.all(proxies.map((proxy) => proxy.nextRecord()));
+      return new Set(records.map(({ task }) => task)).size;
+    };
+    for (const content of ['One.', 'Two.', 'Three.']) expect(await tasksOf(content)).toBe(1);
+    await sql(proxies.database, 'truncate tailspan_journal restart identity');
+    expect(await tasksOf('After.')).toBe(1);
+  });
 
   // From here on they mostly wait, and leave the server alone.
   test.concurrent('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async () => {
