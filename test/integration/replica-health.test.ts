@@ -204,3 +204,19 @@ test("a record says that a 4xx was one sick replica's, once its peers have shown
   const refused = fleet.proxy.records.filter(({ status }) => status === 404);
   expect(refused.map(({ replicaSick }) => replicaSick)).toEqual([...Array(5).fill(undefined), true]);
 });
+
+test("a chat stays on its replica over a person's pause, though that starts a new task", async () => {
+  const fleet = await startFleet({ count: 3, answer: answerChat });
+  const messages = [];
+  const replicas = [];
+  for (const content of ['first', 'second', 'third', 'fourth', 'fifth']) {
+    fleet.answer = content === 'third' ? refuse(500) : answerChat;
+    messages.push({ role: 'user', content });
+    replicas.push(...(await ask(fleet, 1, { body: { ...CHAT, messages } })));
+    if (content === 'third') messages.pop();
+    else messages.push({ role: 'assistant', content: ' word word' });
+    fleet.clock.advance(20_000);
+  }
+  expect(replicas).toEqual([0, 0, 0, 1, 1]);
+  expect(new Set(fleet.proxy.records.map(({ task }) => task)).size).toBe(5);
+});

@@ -45,7 +45,7 @@ export class Announcer {
         repeatable,
         storedState,
         get conversation() {
-          return task.conversation;
+          return task.thread;
         },
         isLinking: task.isLinking,
         isRetry,
@@ -70,7 +70,7 @@ export class Announcer {
       heard.fatal = fatalStall;
       this.#listener.onStalled?.(index, stalledNow, fatalStall);
     }
-    const { conversation } = this.#request.task;
+    const conversation = this.#request.task.thread;
     const answers = attempt === this.#request.attempt && !held && status !== null && status < 400;
     if (
       answers &&

@@ -24,6 +24,7 @@ export interface EarlierCall {
   /** The task that the app named, and the conversation that we inferred. */
   task: string | null;
   conversation: string | null;
+  thread: string | null;
   /** Of its reply's first tool call, or else of its answer's start. */
   replyHash: number | null;
   endedAt: number;
@@ -81,16 +82,16 @@ export class PromptHistory {
 
   remember(
     prompt: PromptPrint,
-    { task, conversation }: Pick<EarlierCall, 'task' | 'conversation'>,
+    belonging: Pick<EarlierCall, 'task' | 'conversation' | 'thread'>,
     marks: ReplyMarks,
     at: number,
   ): EarlierCall {
     const { toolCallId, answerStart, responseId } = marks;
-    const call = { prompt, task, conversation, replyHash: replyHashOf(toolCallId, answerStart), endedAt: at };
+    const call = { prompt, ...belonging, replyHash: replyHashOf(toolCallId, answerStart), endedAt: at };
     const keys = responseId === null ? [] : [hashText(responseId, PLACES.response)];
     if (prompt.sums !== null) {
       keys.push(wholeKey(prompt, prompt.sums), hashSum(prompt.app, prompt.sums.dialogue));
-      const key = replyKey(prompt, task, toolCallId, call.replyHash);
+      const key = replyKey(prompt, call.task, toolCallId, call.replyHash);
       if (key !== null) keys.push(key);
     }
     this.#file({ call, keys });

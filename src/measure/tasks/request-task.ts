@@ -29,6 +29,8 @@ export class RequestTask {
   source: TaskSource | null = null;
   /** The same as `id`, except in a trace, whose calls may have nothing to do with each other. */
   conversation: string | null = null;
+  /** The calls of one thread stay on one replica. Unlike an inferred task, it outlasts a person's pause. */
+  thread: string | null = null;
   /** From the end of the call that it continues. 0 if there is none. */
   sinceLastCallMs = 0;
   readonly #services: MeterServices;
@@ -59,6 +61,7 @@ export class RequestTask {
     this.id = id;
     this.source = source;
     if (source !== 'trace') this.conversation = id;
+    if (source !== 'trace') this.thread ??= id;
     this.#services.tasks.callOpened(id);
   }
 
@@ -106,6 +109,7 @@ export class RequestTask {
     // The linker follows a changed prompt only through a tool call.
     const followsUp = this.sinceLastCallMs <= Math.min(FOLLOW_UP_MS, idleMsAfter([], idleMs));
     this.conversation = task ?? (followsUp ? earlier?.conversation : null) ?? request.id;
+    this.thread = earlier?.thread ?? this.conversation;
     if (this.id === null) this.#join(this.conversation, 'inferred');
   }
 
@@ -123,7 +127,7 @@ export class RequestTask {
     const { linker, prompts, settings } = this.#services;
     const task = this.source === 'inferred' ? null : this.id;
     const conversation = this.#keys === null ? null : this.conversation;
-    this.#call ??= prompts.remember(this.#prompt, { task, conversation }, marks, at);
+    this.#call ??= prompts.remember(this.#prompt, { task, conversation, thread: this.thread }, marks, at);
     this.#call.endedAt = at;
     if (this.#keys === null || this.conversation === null) return;
     this.#reply ??= linker.remember(
