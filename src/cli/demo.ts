@@ -8,7 +8,7 @@ import { systemClock } from '../core/clock.ts';
 import { EXIT } from '../core/errors.ts';
 import type { LogLine } from '../core/record.ts';
 import { DEFAULT_LOG, DEFAULT_UPSTREAM, type Settings } from '../core/settings.ts';
-import { DEMO_BUDGETS, startDemoTraffic } from '../demo/demo-traffic.ts';
+import { DEMO_BUDGETS, SLOW_TOOL_MS, startDemoTraffic } from '../demo/demo-traffic.ts';
 import { startSimProvider } from '../demo/provider.ts';
 import { Ring } from '../live/ring.ts';
 import { TRIAL_FOLDERS } from '../log/log-files.ts';
@@ -17,8 +17,8 @@ import { print } from './output.ts';
 
 /** The closing report covers this many of the latest lines. */
 const REPORTED_LINES = 20_000;
-/** Short, so that tasks reach the panels while someone is watching. */
-const TASK_IDLE_MS = 5000;
+/** Short, so that tasks reach the panels while someone is watching, but past the slow tool. */
+const TASK_IDLE_MS = SLOW_TOOL_MS + 2000;
 
 export async function demo(
   options: Pick<Flags, 'listen' | 'admin' | 'logDir' | 'notify'> & { for?: string; quiet?: boolean },

@@ -45,8 +45,8 @@ export const DEMO_BUDGETS: Budget[] = [
 
 const HALF_A_STALL_MS = 3500;
 const AGENT_STEPS = 3;
-/** Within the demo's `tasks.idle`. */
-const SLOW_TOOL_MS = 8000;
+/** Longer than the agent's other tasks, so that a report names it. */
+export const SLOW_TOOL_MS = 8000;
 /** Some 60,000 tokens, which take over a second to read without the cache. */
 const MANUAL = 'Keys are rotated on the settings page. '.repeat(6200);
 const MANUAL_QUESTIONS = 6;
