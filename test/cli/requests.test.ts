@@ -48,7 +48,7 @@ writeFileSync(
   ]),
 );
 
-test.concurrent.each([
+test.each([
   [[], 'abcd'],
   [['--stalled'], 'a'],
   [['--outcome', 'failed'], 'c'],
@@ -63,7 +63,7 @@ test.concurrent.each([
   expect([code, lines.map((line) => JSON.parse(line).id).join('')]).toEqual([0, ids]);
 });
 
-test.concurrent.each([[['--outcome', 'bad']], [['--slowest', '0']], [['--json', '--csv']]])(
+test.each([[['--outcome', 'bad']], [['--slowest', '0']], [['--json', '--csv']]])(
   'requests %j is refused',
   async (flags) => {
     expect(await runCli(['requests', log, ...flags])).toMatchObject({

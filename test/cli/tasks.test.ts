@@ -35,7 +35,7 @@ const LEAD =
   "The task's longest part was the wait for the tool run_tests after call 2: 2.5 min of 3 min, with stage compile (100 s). " +
   'Its 4 calls took 28 s of model time, with 2.53 min between calls.';
 
-test.concurrent('one show names the slow tool, by the id of the task or of any of its calls', async () => {
+test('one show names the slow tool, by the id of the task or of any of its calls', async () => {
   const text = await stdoutOf('show', 'run', log);
   expect(text.split('\n')[0]).toBe(LEAD);
   expect(text).toMatch(
@@ -44,13 +44,13 @@ test.concurrent('one show names the slow tool, by the id of the task or of any o
   expect(await stdoutOf('show', 'run-4', log)).toContain(`This is call 4 of its task. ${LEAD}`);
 });
 
-test.concurrent('so does the first finding of a report, whose range cuts no task short', async () => {
+test('so does the first finding of a report, whose range cuts no task short', async () => {
   const { findings } = JSON.parse(await stdoutOf('report', log, '--json', '--until', atMs(1000)));
   expect(findings[0]).toMatchObject({ kind: 'slowTool', name: 'run_tests' });
   expect(findings[0].text).toMatch(/1 of 2 tasks.* 2\.5 min of 3 min, and the model 28 s/);
 });
 
-test.concurrent('tasks lists whole runs, and no lone call', async () => {
+test('tasks lists whole runs, and no lone call', async () => {
   expect(await stdoutOf('tasks', log)).toMatch(
     /^began.*\n(─.*\n)?.* short +chat +2 .*\n.* run +coder +4 +3 min +28 s .*\n$/,
   );
@@ -70,7 +70,7 @@ test.concurrent('tasks lists whole runs, and no lone call', async () => {
   expect(await stdoutOf('tasks', log, '--since', atMs(160_000))).toBe('');
 });
 
-test.concurrent('requests --header selects by a kept header', async () => {
+test('requests --header selects by a kept header', async () => {
   expect(await linesOf('requests', '--header', 'X-Customer=a=1')).toMatchObject([{ id: 'short' }]);
   expect(await runCli(['requests', log, '--header', 'x-customer'])).toMatchObject({
     code: 2,

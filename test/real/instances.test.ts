@@ -296,7 +296,8 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
   });
 
   // From here on they mostly wait, and leave the server alone.
-  test.concurrent('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async () => {
+  test.concurrent('show a task whole, count it once and free the slots, after one is killed and its disk deleted', async (context) => {
+    const { expect } = context;
     const upstream = await startUpstream((call) =>
       call.request.headers['x-hold'] ? hold(call) : answerAsAgent(call),
     );
@@ -350,6 +351,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
   test.concurrent.for(['slow', 'full'])(
     'take their shares and fail no request when the database is %s',
     async (fault, context) => {
+      const { expect } = context;
       const database = await postgres.newDatabase();
       let delayMs = 0;
       const relay = await listenOnLoopback(
@@ -399,6 +401,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
   }
 
   test.concurrent('notify of stalls as one, with a link that opens on any of them', async (context) => {
+    const { expect } = context;
     const upstream = await startUpstream(hold);
     const { heard, notify } = await startReceiver(700);
     const proxies = await startThree(context, upstream.url, {
@@ -431,6 +434,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
   });
 
   test.concurrent('notify of a move to the fallback once', async (context) => {
+    const { expect } = context;
     const upstream = await startUpstream(({ response }) => response.writeHead(500).end());
     const standby = await startUpstream(answerChat);
     const { heard, notify } = await startReceiver(60_000);
@@ -447,6 +451,7 @@ describeWith(NEEDS_POSTGRES, 'three instances', () => {
   });
 
   test.concurrent('an instance whose database is wrongly named has the whole cap, and notifies for itself', async (context) => {
+    const { expect } = context;
     const upstream = await startUpstream(hold);
     const { heard, notify } = await startReceiver(60_000);
     const settings = {

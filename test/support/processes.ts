@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -25,9 +26,10 @@ export function tempDir() {
 
 /** A loopback port that was free a moment ago, for programs that cannot take port 0. */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
+  // Below the ports that the kernel hands out, so that no other socket is given it before it is used.
+  const port = randomInt(20_000, 32_000);
+  const server = createServer().listen(port, '127.0.0.1');
+  if (!(await once(server, 'listening').catch(() => false))) return freePort();
   await once(server.close(), 'close');
   return port;
 }
