@@ -19,8 +19,10 @@ function randomBytes(count: number): Buffer {
 
 /** A ULID: ids sort by time. */
 export function newRequestId(epochMs: number): string {
-  const time = Array.from({ length: 10 }, (_, place) => Math.floor(epochMs / 32 ** (9 - place)));
-  return [...time, ...randomBytes(16)].map((digit) => CROCKFORD[digit % 32]).join('');
+  let id = '';
+  for (let place = 9; place >= 0; place--) id += CROCKFORD[Math.floor(epochMs / 32 ** place) % 32];
+  for (const byte of randomBytes(16)) id += CROCKFORD[byte % 32];
+  return id;
 }
 
 /** The time in one of our request ids, or null for any other text. */

@@ -1,4 +1,5 @@
 import { budgetAborts, isTotalOnly } from '../core/apis.ts';
+import { extended } from '../core/extended.ts';
 import { type EngineLoad, FALLBACK, type Stall, type StallKind } from '../core/record.ts';
 import type { OutputKind } from '../core/signals.ts';
 import type { WatchedRequest } from '../core/sink.ts';
@@ -337,7 +338,7 @@ export class AttemptMeter implements OutputListener {
   #begin(start: AttemptStart, atMs: number): void {
     const { budget, upload } = this.#request;
     const { turn } = this.#request.start;
-    this.start = { ...start, atMs };
+    this.start = extended(start, { atMs });
     if (turn?.generatesNothing) this.reply.lack = 'acknowledged';
     if (start.held) this.#heldGapsMs = [];
     if (start.held && (budget.hedge !== undefined || start.replica === FALLBACK)) {

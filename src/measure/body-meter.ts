@@ -1,4 +1,5 @@
 import { type Asked, NOTHING_ASKED, type RequestFacts, type Turn } from '../core/conversation.ts';
+import { extended } from '../core/extended.ts';
 import type { Losses } from '../core/sink.ts';
 import { RequestReader } from '../protocols/request-reader.ts';
 import { type Detail, UNCOUNTED_BYTES } from './memory-bound.ts';
@@ -8,7 +9,7 @@ import { PromptSampler } from './tokens/prompt-sampler.ts';
 
 /** Reads a copy of a request's body, and keeps the little that the rest of the measurement needs. */
 export class BodyMeter {
-  readonly asked: Asked = { ...NOTHING_ASKED };
+  readonly asked: Asked = extended(NOTHING_ASKED, {});
   /** Null for a request with no prompt that we could read. */
   prompt: PromptSampler | null = null;
   #print: ConversationPrint | null = null;

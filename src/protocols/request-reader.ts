@@ -1,4 +1,5 @@
 import { NOTHING_ASKED, type RequestFacts, type StoredState, type Turn } from '../core/conversation.ts';
+import { extended } from '../core/extended.ts';
 import { guarded } from '../core/guard.ts';
 import type { Losses, UnmeasuredReason } from '../core/sink.ts';
 import { nameOf } from '../core/text.ts';
@@ -84,13 +85,12 @@ export class RequestReader {
     else if (whole && this.#jsonBytes > 0 && !isFields(value)) losses.unmeasured('malformed');
     const envelope = fields(value);
     const members = unwrapped(envelope);
-    const facts: RequestFacts = {
-      ...NOTHING_ASKED,
+    const facts: RequestFacts = extended(NOTHING_ASKED, {
       model: nameOf(members.model),
       stream: members.stream === true,
       unhurried: isUnhurried(members, header),
       turns: [],
-    };
+    });
     // An MCP server takes JSON-RPC at a path that looks like Anthropic's.
     if ('jsonrpc' in members) return { ...facts, callsNoModel: true };
     guarded(losses, () => Object.assign(facts, dialect.request(envelope, path)));

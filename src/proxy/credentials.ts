@@ -63,5 +63,5 @@ export function isCredential(pair: string): boolean {
 }
 
 function hostOf(url: string): string {
-  return URL.canParse(url) ? bareHost(new URL(url).hostname) : '';
+  return bareHost(URL.parse(url)?.hostname ?? '');
 }

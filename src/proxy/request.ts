@@ -3,6 +3,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { extended } from '../core/extended.ts';
 import type { StallKind } from '../core/record.ts';
 import type { Losses } from '../core/sink.ts';
 import { outlastUpload, whenWritten } from '../internals/client-socket.ts';
@@ -100,7 +101,7 @@ export class ProxiedRequest implements RaceListener, ClientListener {
       return;
     }
     const { method, dialect } = this.#start;
-    const request = { ...this.#arrival, method, dialect, mayBorrow, route, meter: this.#meter };
+    const request = extended(this.#arrival, { method, dialect, mayBorrow, route, meter: this.#meter });
     this.#forwarder = new Forwarder(request, this.#context, this);
     this.#forwarder.read();
   }

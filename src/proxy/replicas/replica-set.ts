@@ -1,4 +1,5 @@
 import type { Clock } from '../../core/clock.ts';
+import { extended } from '../../core/extended.ts';
 import { type Journal, MAX_DATABASE_WAIT_MS } from '../../core/journal.ts';
 import { RecentMap } from '../../core/recent-map.ts';
 import type { Replica, ReplicaLoad } from './replica.ts';
@@ -195,7 +196,7 @@ export class ReplicaSet {
       .map((other) => other.load.health)
       .filter((health) => health !== load.health && !health.resting);
     return load.health.note(
-      { ...attempt, latestChoice: this.#choices },
+      extended(attempt, { latestChoice: this.#choices }),
       peers,
       this.standby !== null,
       this.#clock.now(),

@@ -1,5 +1,6 @@
 import { DEFAULT_BUDGET } from '../../core/budget.ts';
 import type { Clock } from '../../core/clock.ts';
+import { extended } from '../../core/extended.ts';
 import { METRICS, type MetricDefinition } from '../../core/metrics.ts';
 import {
   OUTCOMES,
@@ -139,7 +140,7 @@ export class MetricsSink implements Sink {
   onStall({ budget, kind }: StallRecord, request: WatchedRequest): void {
     const labels = this.#labelSets.forCall(request, budget, request.api !== 'other');
     this.#store.count(METRICS.stalls, { budget, kind });
-    this.#store.count(METRICS.modelStalls, { ...labels, kind });
+    this.#store.count(METRICS.modelStalls, extended(labels, { kind }));
   }
 
   onHedgeSkipped({ budget }: WatchedRequest, reason: HedgeSkipReason): void {
@@ -152,7 +153,7 @@ export class MetricsSink implements Sink {
     const labels =
       this.#streaming.get(request)?.labels ?? this.#labelSets.forCall(record, record.budget, proven);
     const hadToken = this.#streaming.delete(request);
-    this.#store.count(METRICS.requests, { ...labels, outcome });
+    this.#store.count(METRICS.requests, extended(labels, { outcome }));
     if (record.api === 'other') return;
     if (upstream !== null) {
       this.#store.count(METRICS.upstreamRequests, { upstream, outcome });
@@ -162,11 +163,15 @@ export class MetricsSink implements Sink {
     }
     if (record.timed !== false) this.#observeTimes(record, labels, request, hadToken);
     if (record.promptChange)
-      this.#store.count(METRICS.promptChanges, { ...labels, part: record.promptChange });
+      this.#store.count(METRICS.promptChanges, extended(labels, { part: record.promptChange }));
     for (const [type, field] of TOKEN_FIELDS) {
       const count = record[field];
       if (count === null) continue;
-      this.#store.count(METRICS.tokens, { ...labels, type, source: record.tokenSource ?? 'reported' }, count);
+      this.#store.count(
+        METRICS.tokens,
+        extended(labels, { type, source: record.tokenSource ?? 'reported' }),
+        count,
+      );
       if (field === 'inputTokens' || field === 'outputTokens')
         this.#store.series(METRICS[field], labels)?.observe(count);
     }
