@@ -39,8 +39,6 @@ const DRIVER_FAULTS: [RegExp, string][] = [
  * Every call ends in bounded time, and rejects with a `UserError` that holds no secret.
  */
 export class Database {
-  /** For a connection of one's own, as LISTEN needs. It holds the password. */
-  readonly connection: pg.ClientConfig;
   readonly #name: string;
   readonly #pool: pg.Pool;
   readonly #isReader: boolean;
@@ -52,15 +50,16 @@ export class Database {
     this.#name = databaseName(url);
     this.#isReader = isReader;
     this.#timeoutMs = isReader ? READER_TIMEOUT_MS : TIMEOUT_MS;
-    this.connection = {
+    this.#pool = new pg.Pool({
       // With this, `sslmode` means what it does to psql.
       connectionString: `${url}${url.includes('?') ? '&' : '?'}uselibpqcompat=true`,
       fallback_application_name: 'tailspan',
       connectionTimeoutMillis: TIMEOUT_MS,
       query_timeout: this.#timeoutMs,
       keepAlive: true,
-    };
-    this.#pool = new pg.Pool({ ...this.connection, max: MAX_CONNECTIONS, allowExitOnIdle: true });
+      max: MAX_CONNECTIONS,
+      allowExitOnIdle: true,
+    });
     // A connection that breaks also fails its query, if it has one.
     this.#pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
   }

@@ -1,4 +1,5 @@
 // A request that passed no limit can still be slow for its model.
+import { HOUR_MS } from '../analysis/group-keys.ts';
 import { percentile, sortedSample } from '../analysis/statistics.ts';
 import { MIN_VERDICT_SAMPLES } from '../analysis/verdicts.ts';
 import { formatCount, formatDuration, listed } from '../core/format.ts';
@@ -10,7 +11,6 @@ import type { LogSource } from '../log/source.ts';
 
 /** Healthy calls often differ by less. */
 const UNUSUAL_RATIO = 2;
-const HOUR_MS = 3_600_000;
 /** The furthest that the log reaches is used, since a slowdown may have gone on for hours. */
 const HOURS_BACK = [24, 12, 6, 3, 1, 0.25];
 const MAX_PEERS = 200;

@@ -59,7 +59,12 @@ export function keysOf({ headers }: IncomingMessage, query: string): string[] {
 
 /** `pair` is a query's `name=value`. */
 export function isCredential(pair: string): boolean {
-  return KEY_PARAMETER.test(pair.split('=', 1)[0] ?? '');
+  return KEY_PARAMETER.test(parameterOf(pair));
+}
+
+/** The name in a query's `name=value`. */
+export function parameterOf(pair: string): string {
+  return pair.split('=', 1)[0] ?? '';
 }
 
 function hostOf(url: string): string {

@@ -4,7 +4,7 @@ import type { IncomingMessage } from 'node:http';
 import { FALLBACK } from '../../core/record.ts';
 import type { FallbackSettings } from '../../core/settings.ts';
 import { renameInBody, renameInPath } from '../../protocols/model-rename.ts';
-import { keysOf } from '../credentials.ts';
+import { keysOf, parameterOf } from '../credentials.ts';
 import { Replica, type ReplicaLoad } from '../replicas/replica.ts';
 import type { OutboundRequest, PoolOptions } from '../upstream/connections.ts';
 
@@ -77,7 +77,7 @@ export class Fallback extends Replica {
       .slice(1)
       .split('&')
       .filter((pair) => {
-        const [parameter = ''] = pair.split('=', 1);
+        const parameter = parameterOf(pair);
         return PASSED_PARAMETER.test(parameter) && !this.#ownParameters.has(parameter);
       });
     const renames = name !== undefined && Buffer.isBuffer(body) && !isCompressed(incoming);

@@ -1,4 +1,4 @@
-import { isCredential } from '../credentials.ts';
+import { isCredential, parameterOf } from '../credentials.ts';
 import { isUnder } from '../paths.ts';
 import { ConnectionPool, type PoolOptions } from '../upstream/connections.ts';
 import { basicCredentials } from '../upstream/outbound-proxy.ts';
@@ -62,11 +62,7 @@ export class Replica {
     const ours = this.#queryPairs.filter((pair) => withCredentials || !isCredential(pair));
     if (ours.length === 0) return query;
     const pairs = query.slice(1).split('&').filter(Boolean);
-    const keys = new Set(pairs.map(keyOf));
-    return `?${[...pairs, ...ours.filter((pair) => !keys.has(keyOf(pair)))].join('&')}`;
+    const keys = new Set(pairs.map(parameterOf));
+    return `?${[...pairs, ...ours.filter((pair) => !keys.has(parameterOf(pair)))].join('&')}`;
   }
-}
-
-function keyOf(pair: string): string | undefined {
-  return pair.split('=', 1)[0];
 }
